@@ -1,0 +1,68 @@
+"""The `ood-lens` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ood_engine import __version__
+from ood_engine.errors import UserError, one_line
+
+COMMANDS = {
+    "fit": "learn what is known from a reference folder, and save a detector",
+    "score": "judge images with a detector",
+    "evaluate": "measure a detector on known and novel images",
+    "audit": "rank the images of one folder by how little they fit the rest",
+    "train": "train a better model with a recipe, and save its detector",
+    "robustness": "measure a detector under noise, blur and weather",
+    "table": "rank the rows of a table, given a few labelled anomalies",
+    "report": "write one HTML file on a detector that opens offline",
+    "serve": "score images over HTTP",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message} (see {self.prog} --help)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    logger, handler = logging.getLogger("ood_engine"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        print(f"ood-lens: {one_line(error)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logger.removeHandler(handler)
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    # Only the chosen command is imported, which keeps `--help` quick.
+    if argv and argv[0] in COMMANDS:
+        name = argv.pop(0)
+        parser = _Parser(prog=f"ood-lens {name}", description=COMMANDS[name].capitalize() + ".")
+    else:
+        name = "app"
+        listing = "\n".join(f"  {command:12}{summary}" for command, summary in COMMANDS.items())
+        parser = _Parser(
+            prog="ood-lens",
+            usage="ood-lens [options] | ood-lens COMMAND ...",
+            description="Find the images your model doesn't know. Without a command: the app.",
+            epilog=f"commands:\n{listing}",
+        )
+        parser.add_argument("--version", action="version", version=__version__)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    command = importlib.import_module(f"{__name__}.{name}")
+    command.configure(parser)
+    command.run(parser.parse_args(argv))

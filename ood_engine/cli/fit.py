@@ -1,0 +1,55 @@
+"""ood-lens fit"""
+
+import argparse
+import logging
+
+from ood_engine import text
+from ood_engine.cli import shared
+from ood_engine.detector import Detector
+from ood_engine.scorers import SCORERS, make_scorer
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    shared.add_detector_arguments(parser)
+    parser.add_argument("--method", default="auto", help="see below (default: %(default)s)")
+    parser.add_argument(
+        "--option",
+        type=option,
+        action="append",
+        default=[],
+        metavar="NAME=NUMBER",
+        help="an option of the method, such as temperature=2",
+    )
+    lines = ["methods:"]
+    for name, scorer in SCORERS.items():
+        lines.append(f"  {name:15}{scorer.summary}")
+        lines += [f"{'':19}{key}: {described.help}" for key, described in scorer.options.items()]
+    parser.epilog = "\n".join(lines)
+
+
+def option(argument: str) -> tuple[str, float]:
+    name, _, value = argument.partition("=")
+    return name, float(value)
+
+
+def run(args: argparse.Namespace) -> None:
+    with shared.progress_bar() as progress:
+        detector = Detector.fit(
+            args.reference,
+            shared.model_spec(args),
+            make_scorer(args.method, **dict(args.option)),
+            args.false_alarm,
+            args.calibration,
+            progress=progress,
+        )
+    detector.save(args.out)
+    low, high = detector.calibration.rate_interval(detector.false_alarm)
+    log.info("Method: %s. %s", detector.scorer.title, detector.scorer.explain())
+    log.info(
+        "False alarms: %s asked for; expect %s to %s, from %s held out.",
+        *map(text.percent, (detector.false_alarm, low, high)),
+        text.count(len(detector.calibration.scores), "image"),
+    )
+    log.info("Saved %s", args.out)

@@ -1,0 +1,40 @@
+"""ood-lens score"""
+
+import argparse
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ood_engine import text
+from ood_engine.cli import shared
+from ood_engine.data.items import ImageSet
+from ood_engine.data.sources import open_images, require_images
+from ood_engine.detector import Detector
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("detector")
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="images, folders, zips, ...")
+    shared.add_table_output(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    images = require_images(ImageSet.join(map(open_images, args.inputs)), text.some(args.inputs))
+    detector = Detector.load(args.detector)
+    scores: list[np.ndarray] = []
+
+    def noting_scores(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for chunk in chunks:
+            scores.append(chunk.score.dropna().to_numpy())
+            yield chunk
+
+    with shared.progress_bar() as progress:
+        shared.emit(noting_scores(detector.score_stream(images, progress=progress)), args.out)
+    judged = np.concatenate(scores)
+    log.info(detector.calibration.batch_summary(judged, detector.false_alarm))
+    if unread := len(images) - len(judged):
+        log.warning("Could not read %s; the `error` column says why.", text.count(unread, "file"))

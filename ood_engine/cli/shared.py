@@ -1,0 +1,123 @@
+"""Arguments and output that several commands share."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+from tqdm import tqdm
+
+from ood_engine import export
+from ood_engine.calibration import DEFAULT_FALSE_ALARM
+from ood_engine.models.architectures import ALIASES
+from ood_engine.models.spec import DEFAULT_MODEL, ModelSpec
+from ood_engine.progress import Progress
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model",
+        default=DEFAULT_MODEL,
+        help=f"{', '.join(ALIASES)}, any timm or torchvision name, or a checkpoint file "
+        "(default: %(default)s)",
+    )
+    own = parser.add_argument_group("for a checkpoint")
+    own.add_argument("--arch", help="its timm name, or torchvision/NAME")
+    own.add_argument(
+        "--classes", metavar="A,B,...", help="in logit order (default: sorted folders)"
+    )
+    own.add_argument("--size", type=int, help="the input size in pixels")
+    own.add_argument("--crop", type=float, help="the share of the shorter side that is kept")
+    own.add_argument("--mean", type=float, nargs="+", help="of the normalisation, on a 0..1 scale")
+    own.add_argument("--std", type=float, nargs="+", help="likewise")
+    own.add_argument(
+        "--unseen-reference",
+        action="store_true",
+        help="state that it was not trained on the reference, which may then calibrate it",
+    )
+
+
+def model_spec(args: argparse.Namespace) -> ModelSpec:
+    return ModelSpec(
+        args.model,
+        architecture=args.arch,
+        classes=args.classes and [name.strip() for name in args.classes.split(",")],
+        size=args.size,
+        crop=args.crop,
+        mean=args.mean,
+        std=args.std,
+        unseen_reference=args.unseen_reference,
+    )
+
+
+def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
+    """For commands that make a detector."""
+    parser.add_argument("reference", help="known images: class folders, a flat folder, a zip, ...")
+    parser.add_argument("--out", required=True, type=output_file, metavar="DETECTOR")
+    parser.add_argument(
+        "--false-alarm",
+        type=float,
+        default=DEFAULT_FALSE_ALARM,
+        metavar="RATE",
+        help="the share of known images that may be flagged (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--calibration", metavar="DIR", help="known images that the model never saw"
+    )
+    add_model_arguments(parser)
+
+
+def add_evaluation_arguments(parser: argparse.ArgumentParser, *, needs_novel: bool = True) -> None:
+    parser.add_argument("detector")
+    parser.add_argument("--known", required=True, metavar="DIR", help="images of known classes")
+    parser.add_argument(
+        "--novel",
+        required=needs_novel,
+        action="append",
+        metavar="DIR",
+        help="images that should be flagged; repeat for several sets",
+    )
+
+
+def named_sets(paths: list[str] | None) -> dict[str, str]:
+    """Each path under its last name, or under the whole path where two would share one."""
+    places = [Path(path).absolute() for path in paths or []]
+    names = [place.name if place.is_dir() else place.stem for place in places]
+    return {n if names.count(n) == 1 else p: p for n, p in zip(names, paths or [], strict=True)}
+
+
+def output_file(name: str) -> Path:
+    """Checked before the long work, rather than after it."""
+    if Path(name).is_dir():
+        raise argparse.ArgumentTypeError(f"{name} is a folder")
+    return Path(name)
+
+
+def add_table_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=output_file, metavar="FILE", help=".csv or .parquet (default: CSV on stdout)"
+    )
+
+
+def emit(chunks: Iterable[pd.DataFrame], out: Path | None) -> None:
+    if out:
+        export.write_table(chunks, out)
+    else:
+        export.write_csv(chunks, sys.stdout.buffer)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on stderr, if that is a terminal."""
+    with tqdm(disable=None, leave=False, delay=0.5, unit="") as bar:
+
+        def report(stage: str, done: int, total: int) -> None:
+            if not bar.disable:
+                if stage != bar.desc:
+                    bar.desc = stage
+                    bar.reset(total)
+                bar.update(done - bar.n)
+
+        yield report

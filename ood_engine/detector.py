@@ -1,0 +1,160 @@
+"""A detector is a model, a scorer and a calibration: what is shown, saved and served."""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from ood_engine import __version__, bundle, text
+from ood_engine.calibration import DEFAULT_FALSE_ALARM, Calibration, check_rate
+from ood_engine.data.items import report_skipped
+from ood_engine.data.sources import Source, open_images, open_reference, require_images
+from ood_engine.errors import UserError
+from ood_engine.fitting import Fitting
+from ood_engine.models.extract import Encoded, encode, encode_stream, in_chunks
+from ood_engine.models.model import Model
+from ood_engine.models.spec import DEFAULT_MODEL, AnyModel, load_model
+from ood_engine.progress import Progress, silent
+from ood_engine.scorers import Scorer, make_scorer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Detector:
+    model: Model
+    scorer: Scorer
+    calibration: Calibration
+    false_alarm: float = DEFAULT_FALSE_ALARM
+    # Digests of the reference and calibration images, on which no evaluation is fair.
+    fitted_on: frozenset[str] = field(default_factory=frozenset)
+
+    def __post_init__(self) -> None:
+        if shortfall := self.calibration.shortfall(check_rate(self.false_alarm)):
+            raise UserError(shortfall)
+
+    def __repr__(self) -> str:
+        return (
+            f"Detector({self.model.name!r}, {self.scorer.name!r}, false_alarm={self.false_alarm})"
+        )
+
+    @classmethod
+    def fit(
+        cls,
+        reference: Source,
+        model: AnyModel = DEFAULT_MODEL,
+        method: str | Scorer = "auto",
+        false_alarm: float = DEFAULT_FALSE_ALARM,
+        calibration: Source | None = None,
+        *,
+        progress: Progress = silent,
+        **options: float,
+    ) -> "Detector":
+        """Learn what is known from `reference`. `options` go to the method, such as `k=5`."""
+        check_rate(false_alarm)
+        scorer = make_scorer(method, **options) if isinstance(method, str) else method
+        images = open_reference(reference)
+        separate = (
+            None if calibration is None else require_images(calibration, "the calibration set")
+        )
+        log.info("Reference: %s", images.summary())
+        report_skipped(images.skipped + (separate.skipped if separate else []))
+
+        loaded = load_model(model, images)
+        encoded = encode(loaded.encoder, images.items, progress, "Reading the reference")
+        report_skipped(encoded.failures)
+        fitting = Fitting(loaded, encoded)
+        for warning in fitting.warnings():
+            log.warning(warning)
+        if (accuracy := fitting.own_accuracy()) is not None:
+            log.info("Accuracy on the reference: %s", text.percent(accuracy))
+        scorer.fit(fitting.reference)
+
+        known = None
+        if separate:
+            known = encode(loaded.encoder, separate.items, progress, "Reading the calibration set")
+            report_skipped(known.failures)
+        held_out = fitting.hold_out([scorer], known, progress)
+        if held_out.accuracy is not None:
+            log.info("Accuracy on held-out images: %s", text.percent(held_out.accuracy))
+        fitted_on = frozenset(fitting.images.digests + (known.readable().digests if known else []))
+        return cls(fitting.model, scorer, held_out.calibration(0), false_alarm, fitted_on)
+
+    @property
+    def threshold(self) -> float:
+        """Images that score above it are flagged."""
+        return self.calibration.threshold(self.false_alarm)
+
+    def score(
+        self, images: Source, *, progress: Progress = silent, cached: bool = True
+    ) -> pd.DataFrame:
+        """A row for each image: path, prediction, score, p_value, flagged, error."""
+        chunks = self.score_stream(images, progress=progress, cached=cached)
+        return pd.concat(chunks, ignore_index=True)
+
+    def score_stream(
+        self, images: Source, *, progress: Progress = silent, cached: bool = True
+    ) -> Iterator[pd.DataFrame]:
+        """The rows of `score`, a chunk at a time, so that memory does not follow the input."""
+        listed = open_images(images)
+        report_skipped(listed.skipped)
+        if not listed:
+            yield self.judge(Encoded.join([]))
+        batches = encode_stream(
+            self.model.encoder, listed.items, progress, "Scoring", cached=cached
+        )
+        yield from map(self.judge, in_chunks(batches))
+
+    def judge(self, encoded: Encoded) -> pd.DataFrame:
+        """The score columns for images that are already encoded."""
+        ok = encoded.ok
+        scores, predictions = np.full(len(ok), np.nan), np.full(len(ok), None)
+        if ok.any():
+            outputs = self.model.outputs(encoded.features)
+            scores[ok] = self.scorer(outputs).cpu().numpy()
+            predictions[ok] = self.model.predictions(outputs)
+        return pd.DataFrame(
+            {
+                "path": pd.array([item.name for item in encoded.items], dtype="string"),
+                "prediction": pd.array(predictions, dtype="string"),
+                "score": scores,
+                "p_value": self.calibration.p_values(scores),
+                "flagged": pd.arrays.BooleanArray(scores > self.threshold, ~ok),
+                "error": pd.array([error or None for error in encoded.errors], dtype="string"),
+            }
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        description: dict[str, Any] = {
+            "written_by": __version__,
+            "model": self.model.describe(),
+            "scorer": self.scorer.describe(),
+            "effective_count": self.calibration.effective_count,
+            "false_alarm": self.false_alarm,
+        }
+        tensors = self.model.tensors() | bundle.nest("scorer", self.scorer.state)
+        tensors["calibration"] = torch.tensor(self.calibration.scores)
+        tensors["fitted_on"] = bundle.pack_digests(self.fitted_on)
+        bundle.write(Path(path).expanduser(), "detector", description, tensors)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], module: torch.nn.Module | None = None
+    ) -> "Detector":
+        """`module` is needed only for a detector made from your own `torch.nn.Module`."""
+        description, tensors = bundle.read(Path(path).expanduser(), "detector")
+        model = Model.restore(description["model"], tensors, module)
+        state = {n: t.to(model.encoder.device) for n, t in bundle.unnest("scorer", tensors).items()}
+        return cls(
+            model,
+            Scorer.restore(description["scorer"], state),
+            Calibration(tensors["calibration"].numpy(), description["effective_count"]),
+            description["false_alarm"],
+            bundle.unpack_digests(tensors["fitted_on"]),
+        )

@@ -1,0 +1,1 @@
+"""Plotly figures from plain data, for the app and the report alike."""

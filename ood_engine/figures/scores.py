@@ -1,0 +1,113 @@
+"""Score histograms, and ROC and precision-recall curves."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import plotly.graph_objects as go
+
+from ood_engine import metrics, text
+from ood_engine.figures import style
+
+SetScores = Mapping[tuple[str, str], np.ndarray]  # by (name, role)
+Pair = tuple[np.ndarray, np.ndarray]  # known scores, novel scores
+
+
+def bin_edges(sets: SetScores, *also: float, bins: int = 60) -> np.ndarray:
+    """Even bins over the bulk of each set, so that a few extreme scores do not squash it."""
+    ends = [np.quantile(scores, [0.002, 0.985]) for scores in sets.values()]
+    shown = np.concatenate([*ends, [value for value in also if np.isfinite(value)]])
+    margin = 0.02 * np.ptp(shown) or 0.5
+    return np.linspace(shown.min() - margin, shown.max() + margin, bins + 1)
+
+
+def bin_of(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The outermost bins take in whatever lies beyond them."""
+    return np.searchsorted(edges[1:-1], scores)
+
+
+def histogram(
+    sets: SetScores,
+    threshold: float | None = None,
+    *,
+    edges: np.ndarray | None = None,
+    marker: float | None = None,
+    title: str = "Score: more unusual →",
+    height: int = 300,
+) -> go.Figure:
+    """A trace for each set, as shares of that set. `marker` points out one image's score."""
+    if edges is None:
+        edges = bin_edges(sets, *(value for value in (threshold, marker) if value is not None))
+    colours = style.set_colours(sets)
+    bars = [
+        go.Bar(
+            x=((edges[1:] + edges[:-1]) / 2).tolist(),
+            y=(np.bincount(bin_of(scores, edges), minlength=len(edges) - 1) / len(scores)).tolist(),
+            name=text.plotly(name),
+            marker={"color": colours[name], "line": {"width": 0}},
+            opacity=0.65,
+            hovertemplate="%{y:.1%} of the set",
+        )
+        for (name, _), scores in sets.items()
+    ]
+    figure = style.figure(
+        *bars,
+        height=height,
+        barmode="overlay",
+        bargap=0.04,
+        showlegend=True,
+        xaxis=style.axis(title, range=[edges[0], edges[-1]], showgrid=False, fixedrange=True),
+        yaxis=style.axis("Share of the set", tickformat=".0%", fixedrange=True),
+    )
+    upright = {"yref": "paper", "y0": 0, "y1": 1}
+    if threshold is not None and np.isfinite(threshold):
+        shade = {"fillcolor": style.translucent(style.FLAGGED, 0.07), "line_width": 0}
+        figure.add_shape(type="rect", x0=threshold, x1=edges[-1], layer="below", **upright, **shade)
+        line = {"color": style.FLAGGED, "width": 2}
+        figure.add_shape(type="line", x0=threshold, x1=threshold, line=line, **upright)
+    if marker is not None:
+        pointer = {"arrowcolor": style.NEUTRAL, "arrowhead": 2, "ax": 0, "ay": -0.45 * height}
+        figure.add_annotation(x=marker, y=0, text="<b>this image</b>", **pointer)
+    return figure
+
+
+def roc_curves(
+    pairs: Mapping[str, Pair], colours: Mapping[str, str] | None = None, height: int = 300
+) -> go.Figure:
+    curves = [_curve(name, *metrics.roc(*pair), colours) for name, pair in pairs.items()]
+    figure = style.figure(
+        *curves,
+        height=height,
+        xaxis=style.share_axis("Familiar images flagged", fixedrange=True),
+        yaxis=style.share_axis("Unfamiliar images caught", fixedrange=True),
+    )
+    guessing = {"color": style.NEUTRAL, "width": 1, "dash": "dot"}
+    return figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line=guessing)
+
+
+def precision_recall_curves(
+    pairs: Mapping[str, Pair], colours: Mapping[str, str] | None = None, height: int = 300
+) -> go.Figure:
+    curves = []
+    for name, (known, novel) in pairs.items():
+        false_share, recall = (rates[1:] for rates in metrics.roc(known, novel))
+        precision = recall * len(novel) / (recall * len(novel) + false_share * len(known))
+        curves.append(_curve(name, recall, precision, colours))
+    return style.figure(
+        *curves,
+        height=height,
+        xaxis=style.share_axis("Caught (recall)", fixedrange=True),
+        yaxis=style.share_axis("Alarms that are real (precision)", fixedrange=True),
+    )
+
+
+def _curve(
+    name: str, x: np.ndarray, y: np.ndarray, colours: Mapping[str, str] | None
+) -> go.Scatter:
+    return go.Scatter(
+        x=x.round(4).tolist(),
+        y=y.round(4).tolist(),
+        name=text.plotly(name),
+        mode="lines",
+        line={"width": 2, "color": colours[name] if colours else None},
+        hovertemplate="%{y:.1%} at %{x:.1%}",
+    )

@@ -1,0 +1,158 @@
+"""Fitting a model's head to a reference, and scoring known images that nothing was fitted on."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ood_engine import metrics, text
+from ood_engine.calibration import Calibration
+from ood_engine.errors import UserError
+from ood_engine.lookalikes import look_alike_groups, split
+from ood_engine.models.extract import Encoded
+from ood_engine.models.model import Model
+from ood_engine.progress import Progress, silent
+from ood_engine.scorers import Reference, Scorer
+
+ONE_CLASS = "reference"
+_ENOUGH_HELD_OUT = 4000
+
+
+class NeedsCalibration(UserError):
+    """The model has, or may have, learnt from every image that could calibrate it."""
+
+
+class HeldOut(NamedTuple):
+    """Known images scored by a model and scorers that were not fitted on them."""
+
+    scores: list[np.ndarray]  # for each scorer
+    groups: np.ndarray
+    reference_rows: np.ndarray | None  # None if they come from a calibration set
+    accuracy: float | None
+
+    def calibration(self, position: int) -> Calibration:
+        return Calibration.of(self.scores[position], self.groups)
+
+
+def reference_of(model: Model, features: np.ndarray, labels: Iterable[str]) -> Reference:
+    """Classes that the model's head does not know are numbered after its logits."""
+    number = {name: position for position, name in enumerate(model.classes)}
+    numbers = [number.setdefault(label, len(number)) for label in labels]
+    return Reference(
+        torch.as_tensor(features, device=model.encoder.device),
+        torch.tensor(numbers, device=model.encoder.device),
+        len(model.classes),
+        model.head,
+        model.notes.get("method"),
+    )
+
+
+class Fitting:
+    """`model` with a head for the reference `images`, in which exact duplicates count once."""
+
+    def __init__(self, model: Model, images: Encoded) -> None:
+        self.images = images.distinct()
+        self.duplicates = int(images.ok.sum()) - len(self.images.items)
+        if len(self.images.items) < 2:
+            unread = text.some(f"{name}: {reason}" for name, reason in images.failures)
+            cause = f" Could not read {unread}." if unread else ""
+            raise UserError(f"The reference needs at least two different images.{cause}")
+        self.labels = [item.label or ONE_CLASS for item in self.images.items]
+        names = set(self.labels)
+        if model.probed or model.head is None:
+            model = dataclasses.replace(model, head=None, classes=tuple(sorted(names)), probed=True)
+        elif not names & set(model.classes):
+            if len(names) > 1:
+                raise UserError(
+                    f"The reference's classes ({text.some(sorted(names))}) are not the "
+                    f"model's ({text.some(model.classes)})."
+                )
+            self.labels = model.predictions(model.outputs(self.images.features)).tolist()
+        self.reference = reference_of(model, self.images.features, self.labels)
+        self.model = dataclasses.replace(model, head=self.reference.head)
+
+    def own_accuracy(self) -> float | None:
+        """Of an own head on the reference. Low, it betrays a wrong class order or normalisation."""
+        if self.model.probed:
+            return None
+        return self._accuracy(self.model.predictions(self.reference.outputs), self.images)
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self.duplicates:
+            copies = text.count(self.duplicates, "exact duplicate")
+            found.append(f"The reference holds {copies}. Each image counts once.")
+        own = self.own_accuracy()
+        if own is not None and own < (1 + 1 / len(self.model.classes)) / 2:
+            found.append(
+                f"The model gets only {text.percent(own)} of the reference right. Check the order "
+                "of its classes, its input size and its normalisation."
+            )
+        return found
+
+    def hold_out(
+        self, scorers: Sequence[Scorer], calibration: Encoded | None, progress: Progress = silent
+    ) -> HeldOut:
+        """Score the `calibration` images, or else cross-fit the reference."""
+        if calibration is not None:
+            return self._on_separate(scorers, calibration)
+        seen = self.model.trained_on
+        unseen = np.array([seen is not None and d not in seen for d in self.images.digests])
+        if not unseen.any():
+            raise NeedsCalibration(
+                f"{self.model.name} {'may have been' if seen is None else 'was'} trained on the "
+                "reference, which would then look too familiar to set a threshold. Give known "
+                "images that it has not seen as the calibration set (--calibration)"
+                + (
+                    ", or state that it has not seen these (--unseen-reference)."
+                    if seen is None
+                    else "."
+                )
+            )
+        return self._cross_fitted(scorers, unseen, progress)
+
+    def _on_separate(self, scorers: Sequence[Scorer], images: Encoded) -> HeldOut:
+        images = images.distinct(without={*self.images.digests, *(self.model.trained_on or ())})
+        if not images.items:
+            raise UserError(
+                "No calibration image is usable: each is unreadable, in the reference, or was "
+                "used to train the model."
+            )
+        outputs = self.model.outputs(images.features)
+        groups = look_alike_groups(torch.as_tensor(images.features), outputs.logits.argmax(dim=1))
+        scores = [scorer(outputs).cpu().numpy() for scorer in scorers]
+        return HeldOut(
+            scores, groups, None, self._accuracy(self.model.predictions(outputs), images)
+        )
+
+    def _cross_fitted(
+        self, scorers: Sequence[Scorer], unseen: np.ndarray, progress: Progress
+    ) -> HeldOut:
+        reference = self.reference
+        groups = reference.groups if reference.groups.any() else np.arange(len(reference))
+        folds = split(groups, reference.labels.cpu().numpy())
+        wanted = min(int(unseen.sum()), _ENOUGH_HELD_OUT)
+        held: list[np.ndarray] = []
+        predicted, scores = [], []
+        for fold in np.unique(folds[unseen]):
+            done = sum(map(len, held))
+            if done >= wanted:
+                break
+            progress("Calibrating", done, wanted)
+            rest = reference.subset(np.flatnonzero(folds != fold))
+            held.append(np.flatnonzero(unseen & (folds == fold)))
+            outputs = rest.apply(reference.features[held[-1]])
+            predicted.append(self.model.predictions(outputs))
+            scores.append([scorer.refit(rest)(outputs).cpu().numpy() for scorer in scorers])
+        rows = np.concatenate(held)
+        return HeldOut(
+            [np.concatenate(by_fold) for by_fold in zip(*scores, strict=True)],
+            groups[rows],
+            rows,
+            self._accuracy(np.concatenate(predicted), self.images.take(rows)),
+        )
+
+    def _accuracy(self, predicted: np.ndarray, images: Encoded) -> float | None:
+        return metrics.accuracy(predicted, [i.label for i in images.items], self.model.classes)

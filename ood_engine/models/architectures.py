@@ -1,0 +1,123 @@
+"""Building timm, torchvision and built-in networks, and parting them from their classifiers."""
+
+import difflib
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor, nn
+
+from ood_engine import text
+from ood_engine.errors import UserError, one_line
+from ood_engine.models.networks import NETWORKS
+from ood_engine.models.preprocessing import Preprocessing
+
+ALIASES = {
+    "dinov2-small": "vit_small_patch14_dinov2.lvd142m",
+    "resnet18": "resnet18.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "mobilenetv3": "mobilenetv3_small_100.lamb_in1k",
+}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that is needed to rebuild a network without its weights."""
+
+    library: str  # timm, torchvision, builtin, or custom for a user's own module
+    name: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def build(self, *, pretrained: bool = False, **overrides: Any) -> nn.Module:
+        options = self.options | overrides
+        if self.library == "builtin":
+            return NETWORKS[self.name](**options)
+        try:
+            if self.library == "timm":
+                import timm
+
+                return timm.create_model(self.name, pretrained=pretrained, **options)
+            import torchvision
+
+            weights = "DEFAULT" if pretrained else None
+            return torchvision.models.get_model(self.name, weights=weights, **options)
+        except Exception as error:  # the hubs' clients share no base class
+            cause = one_line(error)[:200]
+            if pretrained:
+                raise UserError(
+                    f"Could not get the weights of {self.name}, which are downloaded on first "
+                    f"use. Check the connection, or use a checkpoint. ({cause})"
+                ) from error
+            raise UserError(f"Could not build {self.name}: {cause}") from error
+
+    def behead(self, network: nn.Module) -> nn.Module:
+        """Make `network` return what its classifier would have received."""
+        if self.library == "timm":
+            network.reset_classifier(0)  # type: ignore[operator]
+        elif self.library == "torchvision":
+            name = classifier_name(network)
+            network.set_submodule(name or "classifier", nn.Identity() if name else _pooling())
+        elif self.library == "custom":
+            return Tapped(network, self.options["head"])
+        return network
+
+    def preprocessing(self, network: nn.Module) -> Preprocessing:
+        """What the published weights were trained with."""
+        if self.library == "timm":
+            from timm.data import resolve_model_data_config
+
+            config = resolve_model_data_config(network)
+            size = self.options.get("img_size", config["input_size"][-1])
+            crop = min(config["crop_pct"], 1.0)
+            return Preprocessing(size, crop, config["mean"], config["std"], config["interpolation"])
+        import torchvision
+
+        preset = torchvision.models.get_model_weights(self.name).DEFAULT.transforms()
+        size, resized = preset.crop_size[0], preset.resize_size[0]
+        crop = min(size / (resized + 0.01), 1.0) if resized > size else 1.0
+        return Preprocessing(size, crop, preset.mean, preset.std, preset.interpolation.value)
+
+
+def find(name: str, size: int | None = None) -> Architecture:
+    """The architecture called `name`. timm wins a shared name unless it starts `torchvision/`."""
+    import timm
+    import torchvision
+
+    library, _, bare = name.rpartition("/")
+    in_timm = ALIASES.get(bare, bare)
+    if library in ("", "timm") and timm.is_model(in_timm):
+        # DINOv2 is published at 518 px, which costs five times as much for little gain.
+        size = size or (224 if "dinov2" in in_timm else None)
+        published = timm.get_pretrained_cfg(in_timm.partition(".")[0])
+        resize = size and published and published.fixed_input_size
+        return Architecture("timm", in_timm, {"img_size": size} if resize else {})
+    in_torchvision = torchvision.models.list_models(torchvision.models)
+    if library in ("", "torchvision") and bare in in_torchvision:
+        return Architecture("torchvision", bare)
+    close = difflib.get_close_matches(bare, [*ALIASES, *in_torchvision, *timm.list_models()])
+    hint = f"Did you mean {text.some(close)}?" if close else f"Try {', '.join(ALIASES)}."
+    raise UserError(f"{name!r} is neither a file nor a timm or torchvision model. {hint}")
+
+
+def classifier_name(network: nn.Module) -> str | None:
+    """The name of the last linear layer."""
+    linear = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
+    return linear[-1] if linear else None
+
+
+def _pooling() -> nn.Module:
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+class Tapped(nn.Module):
+    """Returns the input of a module's named head, whatever the module does after it."""
+
+    def __init__(self, module: nn.Module, head: str) -> None:
+        super().__init__()
+        self.module, self.head = module, head
+
+    def forward(self, images: Tensor) -> Tensor:
+        received: list[Tensor] = []
+        head = self.module.get_submodule(self.head)
+        with head.register_forward_pre_hook(lambda _, inputs: received.append(inputs[0])):
+            self.module(images)
+        return received[-1]

@@ -1,0 +1,98 @@
+"""Reading weights from the files that people save, without running anything in them."""
+
+import pickle
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ood_engine import text
+from ood_engine.bundle import Tensors
+from ood_engine.errors import UserError
+
+_NESTS = ("state_dict", "model_state_dict", "model_state", "model", "net", "network", "weights")
+_CONVERT = "If you trust it, convert it: torch.save({}, 'weights.pt')"
+
+
+def read_weights(path: Path) -> Tensors:
+    """The state dict in a safetensors or PyTorch file, however deep it is nested."""
+    content = _read(path)
+    weights = _find_state_dict(content)
+    if weights is None:
+        keys = text.some(content) if isinstance(content, Mapping) else type(content).__name__
+        raise UserError(f"{path.name} does not hold exactly one state dict; it has: {keys}.")
+    return weights
+
+
+def without_prefix(weights: Tensors, wanted: set[str]) -> Tensors:
+    """Drop the prefix that wrappers add (`module.`, `model.`, `_orig_mod.`, ...)."""
+    prefixes = {"", *(key[: at + 1] for key in weights for at, c in enumerate(key) if c == ".")}
+    best = max(
+        sorted(prefixes, key=len), key=lambda prefix: sum(prefix + k in weights for k in wanted)
+    )
+    # Lightning stores the class weights of its loss beside the network.
+    beside = ("criterion.", "loss.", "loss_fn.") if best else ()
+    return {k.removeprefix(best): t for k, t in weights.items() if not k.startswith(beside)}
+
+
+def _read(path: Path) -> Any:
+    with path.open("rb") as file:
+        is_safetensors = file.read(9)[8:] == b"{"
+    entries = []
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            entries = archive.namelist()
+    refusal = f"{path.name} could run code when loaded, so it is refused."
+    if any(entry.endswith("/constants.pkl") for entry in entries):
+        convert = _CONVERT.format(f"torch.jit.load({path.name!r}).state_dict()")
+        raise UserError(f"{refusal} It is TorchScript. {convert}")
+    if path.suffix == ".pt2" or any(entry.endswith("archive_format") for entry in entries):
+        convert = _CONVERT.format(f"torch.export.load({path.name!r}).state_dict")
+        raise UserError(f"{refusal} It is an exported program. {convert}")
+    try:
+        if is_safetensors:
+            return safetensors.torch.load_file(path)
+        with torch.serialization.safe_globals(_harmless_globals()):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged file fails in many ways
+        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
+            loaded = f"torch.load({path.name!r}, weights_only=False)"
+            convert = _CONVERT.format(f"{loaded}.state_dict()")
+            raise UserError(
+                f"{refusal} It holds pickled Python objects. {convert} "
+                "(for a dict, ['state_dict'] in place of .state_dict())."
+            ) from error
+        raise UserError(
+            f"{path.name} is not a safetensors or PyTorch checkpoint, or it is damaged."
+        ) from error
+
+
+def _harmless_globals() -> list[Any]:
+    """Plain data that training scripts save beside the weights."""
+    import argparse
+
+    import numpy as np
+
+    scalar = np.float64(0).__reduce__()[0]
+    numbers = [type(np.dtype(code)) for code in "?ilqfd"]
+    return [
+        argparse.Namespace,
+        np.dtype,
+        scalar,
+        (scalar, "numpy.core.multiarray.scalar"),
+        *numbers,
+    ]
+
+
+def _find_state_dict(content: Any) -> Tensors | None:
+    if not isinstance(content, Mapping) or not content:
+        return None
+    if all(isinstance(k, str) and isinstance(value, Tensor) for k, value in content.items()):
+        return dict(content)
+    found = {key: weights for key in content if (weights := _find_state_dict(content[key]))}
+    named = next((found[key] for key in _NESTS if key in found), None)
+    return named or (found.popitem()[1] if len(found) == 1 else None)

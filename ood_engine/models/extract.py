@@ -1,0 +1,249 @@
+"""Items to features: reading and decoding run ahead of the network, and the cache comes first."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+
+from ood_engine.cache import FeatureCache
+from ood_engine.data import content
+from ood_engine.data.decode import Raw
+from ood_engine.data.items import Item, Skipped
+from ood_engine.errors import UserError
+from ood_engine.models import gpu_jpeg
+from ood_engine.models.encoder import Encoder, ImageEncoder, PassThrough
+from ood_engine.models.preprocessing import as_batch
+from ood_engine.progress import Progress, silent
+
+T = TypeVar("T")
+_FEATURE_ROWS = 4096
+
+
+@dataclass
+class Encoded:
+    """The outcome for each item. `features` has a row for each item without an error."""
+
+    items: list[Item]
+    digests: list[str]
+    errors: list[str]
+    features: np.ndarray
+
+    @property
+    def ok(self) -> np.ndarray:
+        return np.array([not error for error in self.errors], dtype=bool)
+
+    @property
+    def failures(self) -> list[Skipped]:
+        outcomes = zip(self.items, self.errors, strict=True)
+        return [Skipped(item.name, error) for item, error in outcomes if error]
+
+    def take(self, positions: np.ndarray) -> "Encoded":
+        """The items at `positions`, none of which may have an error."""
+        features = self.features[(np.cumsum(self.ok) - 1)[positions]]
+        kept = positions.tolist()
+        items, digests = [self.items[i] for i in kept], [self.digests[i] for i in kept]
+        return Encoded(items, digests, [""] * len(kept), features)
+
+    def readable(self) -> "Encoded":
+        return self.take(np.flatnonzero(self.ok)) if any(self.errors) else self
+
+    def distinct(self, without: Container[str] = ()) -> "Encoded":
+        """The first readable copy of each image whose digest is not among `without`."""
+        first: dict[str, int] = {}
+        for position in np.flatnonzero(self.ok).tolist():
+            if self.digests[position] not in without:
+                first.setdefault(self.digests[position], position)
+        return (
+            self if len(first) == len(self.items) else self.take(np.fromiter(first.values(), int))
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Encoded"]) -> "Encoded":
+        return cls(
+            [item for part in parts for item in part.items],
+            [digest for part in parts for digest in part.digests],
+            [error for part in parts for error in part.errors],
+            np.concatenate([p.features for p in parts if len(p.features)] or [_stack([])]),
+        )
+
+
+def encode(
+    encoder: Encoder,
+    items: Sequence[Item],
+    progress: Progress = silent,
+    stage: str = "Reading images",
+    *,
+    cached: bool = True,
+) -> Encoded:
+    return Encoded.join(list(encode_stream(encoder, items, progress, stage, cached=cached)))
+
+
+def encode_stream(
+    encoder: Encoder,
+    items: Sequence[Item],
+    progress: Progress = silent,
+    stage: str = "Reading images",
+    *,
+    cached: bool = True,
+) -> Iterator[Encoded]:
+    """Encode `items` in order, holding only a few batches in memory."""
+    batches: Iterator[Encoded]
+    if isinstance(encoder, PassThrough):
+        batches = (_pass_through(encoder, part) for part in _split(items, _FEATURE_ROWS))
+    else:
+        batches = _encode_images(encoder, items, cached)
+    done = 0
+    progress(stage, done, len(items))
+    for batch in batches:
+        done += len(batch.items)
+        progress(stage, done, len(items))
+        yield batch
+
+
+def in_chunks(
+    batches: Iterator[Encoded], rows: int = 4096, seconds: float = 1
+) -> Iterator[Encoded]:
+    """Join batches into chunks that are large enough to score efficiently, yet come promptly."""
+    waiting: list[Encoded] = []
+    since = time.monotonic()
+    for batch in batches:
+        waiting.append(batch)
+        if len(waiting) * len(batch.items) >= rows or time.monotonic() - since > seconds:
+            yield Encoded.join(waiting)
+            waiting, since = [], time.monotonic()
+    if waiting:
+        yield Encoded.join(waiting)
+
+
+def read_ahead(
+    work: Callable[[Sequence[Item]], T], items: Sequence[Item], size: int
+) -> Generator[T, None, None]:
+    """`work` on each batch of `items`, in order, with threads running a few batches ahead."""
+    threads = min(os.cpu_count() or 1, 16)
+    running: deque[Future[T]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for batch in _split(items, size):
+            running.append(pool.submit(work, batch))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@dataclass
+class _Batch:
+    items: Sequence[Item]
+    digests: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)  # by digest
+    pixels: dict[str, np.ndarray] = field(default_factory=dict)  # of those not in the cache
+    jpegs: dict[str, bytes] = field(default_factory=dict)  # likewise, for the GPU to decode
+
+
+def _encode_images(encoder: ImageEncoder, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
+    key = encoder.key if cached else ""
+    with closing(FeatureCache()) if cached else nullcontext() as cache:
+
+        def prepare(part: Sequence[Item]) -> _Batch:
+            return _prepare(encoder, part, lambda digests: cache.get(key, digests) if cache else {})
+
+        with closing(read_ahead(prepare, items, encoder.batch_size)) as batches:
+            for batch in batches:
+                fresh = _run(encoder, batch)
+                if cache and fresh:
+                    cache.put(key, fresh)
+                batch.vectors |= fresh
+                outcomes = zip(batch.digests, batch.errors, strict=True)
+                rows = [batch.vectors[digest] for digest, error in outcomes if not error]
+                yield Encoded(list(batch.items), batch.digests, batch.errors, _stack(rows))
+
+
+def _prepare(
+    encoder: ImageEncoder,
+    items: Sequence[Item],
+    look_up: Callable[[list[str]], dict[str, np.ndarray]],
+) -> _Batch:
+    batch = _Batch(items, [""] * len(items), [""] * len(items))
+    raws = {}
+    for position, item in enumerate(items):
+        if item.kind == "features":
+            raise UserError("These are precomputed features, but the model takes images.")
+        try:
+            raw = content.load(item)
+            batch.digests[position] = content.digest(raw)
+            raws[position] = raw
+        except UserError as error:
+            batch.errors[position] = str(error)
+    batch.vectors = look_up(batch.digests)
+    missing = {batch.digests[i]: raw for i, raw in raws.items()}
+    for digest, raw in missing.items():
+        if digest in batch.vectors:
+            continue
+        if encoder.device.type == "cuda" and gpu_jpeg.suits(raw, encoder.preprocessing):
+            batch.jpegs[digest] = cast(bytes, raw)
+        else:
+            _decode(encoder, batch, digest, raw)
+    return batch
+
+
+def _decode(encoder: ImageEncoder, batch: _Batch, digest: str, raw: Raw) -> None:
+    try:
+        batch.pixels[digest] = encoder.preprocessing.pixels(raw)
+    except UserError as error:
+        outcomes = zip(batch.digests, batch.errors, strict=True)
+        batch.errors = [str(error) if other == digest else before for other, before in outcomes]
+
+
+def _run(encoder: ImageEncoder, batch: _Batch) -> dict[str, np.ndarray]:
+    """The features of the images that were not in the cache, by digest."""
+    parts = []
+    digests: list[str] = []
+    if batch.jpegs:
+        try:
+            files = list(batch.jpegs.values())
+            parts.append(gpu_jpeg.decode_batch(files, encoder.preprocessing, encoder.device))
+            digests += batch.jpegs
+        except RuntimeError:  # the main decoder tells which file is at fault, and why
+            for digest, raw in batch.jpegs.items():
+                _decode(encoder, batch, digest, raw)
+    if batch.pixels:
+        parts.append(as_batch(list(batch.pixels.values()), encoder.device))
+        digests += batch.pixels
+    if not parts:
+        return {}
+    features = encoder(torch.cat(parts)).cpu().numpy()
+    if not np.isfinite(features).all():
+        raise UserError("The model's output is not finite; check its weights.")
+    return dict(zip(digests, features, strict=True))
+
+
+def _pass_through(encoder: PassThrough, items: Sequence[Item]) -> Encoded:
+    rows = [content.load(item) for item in items]
+    for item, row in zip(items, rows, strict=True):
+        if not isinstance(row, np.ndarray) or row.shape != (encoder.width,):
+            raise UserError(
+                f"{item.name} is not a row of {encoder.width} numbers (features, then any "
+                "logits), which this detector of precomputed features takes."
+            )
+    features = _stack(rows)
+    finite = np.isfinite(features).all(axis=1)
+    errors = ["" if ok else "holds NaN or infinity" for ok in finite.tolist()]
+    return Encoded(list(items), [content.digest(row) for row in features], errors, features[finite])
+
+
+def _split(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def _stack(rows: Sequence[Any]) -> np.ndarray:
+    return np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)

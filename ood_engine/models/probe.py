@@ -1,0 +1,62 @@
+"""The head that is fitted to the reference classes: multinomial logistic regression."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+from ood_engine.models.heads import LinearHead
+
+# On the mean loss, so that logits keep their scale between a fold and the whole reference.
+PENALTY = 3e-3
+# This share of the penalty falls on directions in which a class varies, such as its background.
+_WITHIN_SHARE = 0.2
+_STEPS = 60
+_MEMORY = 8
+# Its threads would spin against PyTorch's.
+_SCIPY_BLAS = ThreadpoolController().select(internal_api="openblas")
+
+
+@torch.no_grad()
+def fit_probe(features: Tensor, labels: Tensor, classes: int) -> LinearHead:
+    centre = features.mean(dim=0)
+    centred = features - centre
+    spread = centred.square().mean().sqrt().clamp_min(1e-12)
+    inputs = F.pad(centred.div_(spread), (0, 1), value=1.0)
+    weight = _minimise(inputs, labels, classes)
+    scaled = weight[:, :-1] / spread
+    return LinearHead.of(scaled, weight[:, -1] - scaled @ centre)
+
+
+def _minimise(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """L-BFGS, in coordinates where the loss is nearly round and so needs few steps."""
+    targets = F.one_hot(labels, classes).T.to(inputs)
+    moment = inputs.T @ inputs / len(inputs)
+    sums = targets @ inputs
+    within = moment - (sums.T / targets.sum(dim=1).clamp_min(1)) @ sums / len(inputs)
+    within /= within.diagonal().mean().clamp_min(0.01)
+    identity = torch.eye(len(moment), device=inputs.device)
+    penalty = PENALTY * torch.lerp(identity, within, _WITHIN_SHARE)
+    root = torch.linalg.cholesky(0.02 * moment + penalty)
+    to_weight = torch.linalg.solve_triangular(root, identity, upper=False)
+
+    def weight_of(flat: np.ndarray) -> Tensor:
+        return torch.from_numpy(flat).to(inputs).view(classes, -1) @ to_weight
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        weight = weight_of(flat)
+        log_p = (weight @ inputs.T).log_softmax(dim=0)
+        pull = weight @ penalty
+        loss = -(log_p * targets).sum() / len(inputs) + (pull * weight).sum() / 2
+        # Denormal probabilities would make the product many times slower.
+        errors = log_p.clamp_min(-30).exp() - targets
+        gradient = (errors @ inputs / len(inputs) + pull) @ to_weight.T
+        return float(loss), gradient.flatten().cpu().double().numpy()
+
+    start = np.zeros(classes * inputs.shape[1])
+    options = {"maxiter": _STEPS, "maxcor": _MEMORY, "ftol": 1e-6}
+    with _SCIPY_BLAS.limit(limits=1):
+        found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    return weight_of(found.x)

@@ -1,0 +1,122 @@
+"""What every scorer has in common."""
+
+import copy
+import json
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from ood_engine import text
+from ood_engine.bundle import Tensors
+from ood_engine.device import precise
+from ood_engine.errors import UserError
+from ood_engine.models.heads import Outputs
+from ood_engine.scorers.reference import Reference
+
+
+class Option(NamedTuple):
+    """A number that users may set. A default of None follows the reference."""
+
+    default: float | None
+    help: str
+    low: float
+    high: float
+    whole: bool = False
+
+
+class Need(NamedTuple):
+    met: Callable[[Reference], bool]
+    otherwise: str
+
+
+CLASSES = Need(lambda reference: reference.classes > 1, "it needs at least two classes")
+LABELS = Need(lambda r: len(r.class_sizes) > 1, "it needs at least two classes in the reference")
+WEIGHTS = Need(lambda r: r.head.classifier is not None, "it needs the classifier's weights")
+RECTIFIED = Need(
+    lambda reference: bool(reference.outputs.embedding.min() >= 0),
+    "it needs features that are never negative, and this model's are signed",
+)
+
+
+class Scorer:
+    """Fit on a reference, then score. Higher always means more unusual.
+
+    A subclass describes itself, implements `score`, and keeps what `learn` finds in `state`.
+    """
+
+    by_name: ClassVar[dict[str, type["Scorer"]]] = {}
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    paper: ClassVar[str]
+    summary: ClassVar[str]
+    options: ClassVar[dict[str, Option]] = {}
+    needs: ClassVar[tuple[Need, ...]] = ()
+    # Whether `auto` may try it: it must fit quickly from the reference alone.
+    candidate: ClassVar[bool] = True
+
+    def __init_subclass__(cls) -> None:
+        Scorer.by_name[cls.name] = cls
+
+    def __init__(self, **chosen: Any) -> None:
+        for name, value in chosen.items():
+            option = self.options.get(name)
+            if option is None:
+                offered = text.some(self.options) or "none"
+                raise UserError(f"{self.title} has no option {name!r}. Its options: {offered}.")
+            if not option.low <= value <= option.high or (option.whole and value % 1):
+                kind = "a whole number" if option.whole else "a number"
+                raise UserError(f"{name} must be {kind} from {option.low:g} to {option.high:g}.")
+        self.settings: dict[str, Any] = {n: o.default for n, o in self.options.items()} | chosen
+        self.state: Tensors = {}
+
+    @classmethod
+    def why_not(cls, reference: Reference) -> str | None:
+        """Why this scorer does not suit the model and reference, if it does not."""
+        return next((need.otherwise for need in cls.needs if not need.met(reference)), None)
+
+    def fit(self, reference: Reference) -> Self:
+        if reason := self.why_not(reference):
+            raise UserError(f"{self.title} does not suit here: {reason}.")
+        with torch.no_grad():
+            self.state = self.learn(reference)
+        return self
+
+    def refit(self, reference: Reference) -> Self:
+        """A copy with the same settings, fitted on `reference` once however often it is asked."""
+
+        def fit_copy() -> Any:
+            other = copy.copy(self)
+            other.settings = dict(self.settings)
+            with torch.no_grad():
+                other.state = other.learn(reference)
+            return other
+
+        return reference.shared(json.dumps(self.describe()), fit_copy)
+
+    @torch.no_grad()
+    def __call__(self, outputs: Outputs) -> Tensor:
+        """One float64 score for each row."""
+        return outputs.shared(self, lambda: precise(self.score(outputs)))
+
+    def learn(self, reference: Reference) -> Tensors:
+        """What `score` needs from the reference. Also fills the settings that are None."""
+        return {}
+
+    def score(self, outputs: Outputs) -> Tensor:
+        raise NotImplementedError
+
+    def explain(self) -> str:
+        """One plain sentence on this fitted scorer."""
+        return self.summary
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "settings": self.settings}
+
+    @staticmethod
+    def restore(description: dict[str, Any], state: Tensors) -> "Scorer":
+        scorer = Scorer.by_name[description["name"]]()
+        scorer.settings, scorer.state = dict(description["settings"]), state
+        return scorer

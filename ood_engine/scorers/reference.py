@@ -1,0 +1,68 @@
+"""What scorers are fitted on: the reference images as a model sees them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ood_engine.lookalikes import look_alike_groups
+from ood_engine.models.heads import Head, Outputs, Sharing
+from ood_engine.models.probe import fit_probe
+
+
+@dataclass(eq=False)
+class Reference(Sharing):
+    """Encoder `features` with class numbers. Without `own_head`, a probe is fitted to them."""
+
+    features: Tensor
+    labels: Tensor
+    classes: int  # the number of logits; an own head may not know every label
+    own_head: Head | None = None
+    trained_for: str | None = None  # the scorer that the model's training aimed at
+    known_groups: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        super().__init__()
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def head(self) -> Head:
+        return self.own_head or fit_probe(self.features, self.labels, self.classes)
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        return self.apply(self.features)
+
+    @torch.no_grad()
+    def apply(self, features: Tensor) -> Outputs:
+        return self.head(features)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number for each image, shared by images that look alike."""
+        if self.known_groups is None:
+            self.known_groups = look_alike_groups(self.features, self.labels)
+        return self.known_groups
+
+    @cached_property
+    def class_sizes(self) -> Tensor:
+        """Of the classes that have images."""
+        sizes = self.labels.bincount()
+        return sizes[sizes > 0]
+
+    @property
+    def classifier(self) -> dict[str, Tensor]:
+        layer = self.head.classifier
+        assert layer is not None
+        return {"weight": layer.weight.detach(), "bias": layer.bias.detach()}
+
+    def subset(self, rows: np.ndarray) -> "Reference":
+        """The same model on fewer images. A probe is fitted afresh."""
+        chosen = torch.as_tensor(rows, device=self.labels.device)
+        groups = None if self.known_groups is None else self.known_groups[rows]
+        features, labels = self.features[chosen], self.labels[chosen]
+        return replace(self, features=features, labels=labels, known_groups=groups)

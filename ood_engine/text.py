@@ -1,0 +1,51 @@
+"""Users' names kept as text wherever they are shown, and figures put in plain words."""
+
+import html
+import re
+from collections.abc import Iterable
+
+
+def markdown(name: object) -> str:
+    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(name).split()))
+    # Escaping does not stop bare addresses and :emoji: codes; an invisible joiner does.
+    return re.sub(r"(?i)(www(?=\\\.)|\\[:@])", "\\1\u2060", escaped)
+
+
+def plotly(name: object) -> str:
+    return html.escape(str(name), quote=False).replace("%{", "%&#123;")
+
+
+def spreadsheet(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula; after an apostrophe it does not."""
+    looks_like_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if looks_like_formula and not re.fullmatch(r"[+-]?[\d.]+", cell) else cell
+
+
+def percent(share: float) -> str:
+    """5%, 4.6%, 0.25%: short, yet never rounded to all or nothing."""
+    digits = 2 if 0 < min(share, 1 - share) < 0.01 else 1
+    return f"{round(100 * share, digits):g}%"
+
+
+def of_100(share: float) -> str:
+    """'91 of 100', or 'of 1,000' where a hundred would round to all or nothing."""
+    if 0 < min(share, 1 - share) < 0.005:
+        return f"{min(max(round(1000 * share), 1), 999)} of 1,000"
+    return f"{round(100 * share)} of 100"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Iterable[object], most: int = 3) -> str:
+    """'a, b, c and 12 more'."""
+    listed = [str(name) for name in names]
+    shown = ", ".join(listed[:most])
+    return f"{shown} and {len(listed) - most:,} more" if len(listed) > most else shown
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

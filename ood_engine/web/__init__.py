@@ -1,0 +1,1 @@
+"""HTTP routes, and the guard in front of them."""

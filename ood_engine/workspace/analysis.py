@@ -1,0 +1,151 @@
+"""The results of `analyse.run` as pages read them: a row for each image, and scores by method."""
+
+import dataclasses
+import functools
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ood_engine.calibration import Calibration
+from ood_engine.data.items import Item
+from ood_engine.files import read_json
+from ood_engine.workspace import runner
+from ood_engine.workspace.fingerprint import fingerprint
+from ood_engine.workspace.jobs import Job
+from ood_engine.workspace.study import Study
+
+if TYPE_CHECKING:
+    from ood_engine.detector import Detector
+    from ood_engine.models.model import Model
+    from ood_engine.scorers import Reference, Scorer
+
+JUDGED_ROLES = ("known", "novel", "incoming")
+
+
+def request(study: Study, model: str | None = None, *, since: float = 0) -> Job:
+    """The job that analyses the study's files, as they were at some time after `since`."""
+    model = model or study.model
+    sets = [spec for spec in study.sets if spec.role != "outliers"]
+    sources = [source for spec in sets for source in spec.sources]
+    params = {
+        "sets": [dataclasses.asdict(spec) for spec in sets],
+        "model": study.models[model],
+        "options": study.options,
+        "files": [fingerprint(path, since) for path in [*sources, study.models[model]["source"]]],
+    }
+    return runner.submit(study.folder, "workspace.analyse:run", params, slot=model, keep=2)
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    name: str
+    title: str
+    paper: str
+    summary: str
+    explanation: str  # of this fit, such as what `auto` chose
+    settings: dict[str, Any]
+    options: dict[str, dict[str, Any]]  # the fields of each `Option`
+    calibration: Calibration
+    scores: np.ndarray  # for each row; NaN for reference images that were not held out
+
+
+class Analysis:
+    """`rows` has the fields of an item and: set, role, digest, id, prediction, confidence, and
+    `seen`, which is true of images that the detector was made from. The reference comes first."""
+
+    def __init__(self, job: Job) -> None:
+        self.id, self.folder = job.id, job.folder
+        self.summary: dict[str, Any] = read_json(self.folder / "summary.json")
+        self.rows = pd.read_parquet(self.folder / "rows.parquet").astype(
+            dict.fromkeys(("set", "role", "label", "prediction"), "category")
+        )
+        self.features: np.ndarray = np.load(self.folder / "features.npy", mmap_mode="r")
+        self.methods: dict[str, Method] = {}
+        with np.load(self.folder / "scores.npz") as saved:
+            self._fitted_on = saved["fitted_on"]
+            each = zip(self.summary["methods"], saved["scores"], saved["calibrations"], strict=True)
+        for described, scores, held_out in each:
+            fields = dict(described)
+            calibration = Calibration(held_out, fields.pop("effective_count"))
+            self.methods[fields["name"]] = Method(**fields, calibration=calibration, scores=scores)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=16)
+    def open(job_id: str) -> "Analysis":
+        return Analysis(Job.by_id(job_id))
+
+    @property
+    def classes(self) -> list[str]:
+        return self.summary["classes"]
+
+    @property
+    def white(self) -> float | None:
+        """The white level with which the model reads deep images."""
+        return self.summary["white"]
+
+    @cached_property
+    def sets(self) -> dict[str, str]:
+        """The role of each judged set, by name, known images first."""
+        listed = self.rows[["set", "role"]].drop_duplicates().itertuples(index=False)
+        judged = [(name, role) for name, role in listed if role in JUDGED_ROLES]
+        return dict(sorted(judged, key=lambda entry: JUDGED_ROLES.index(entry[1])))
+
+    def in_role(self, *roles: str) -> np.ndarray:
+        return self.rows.role.isin(roles).to_numpy()
+
+    def in_set(self, name: str) -> np.ndarray:
+        return (self.rows.set == name).to_numpy()
+
+    def item(self, row: int) -> Item:
+        name, label, kind, path, member = (self.rows[field].iat[row] for field in Item._fields[:-1])
+        return Item(name, None if pd.isna(label) else label, kind, os.fsdecode(path), member)
+
+    def row_of(self, image_id: str) -> int | None:
+        found = np.flatnonzero(self.rows.id == image_id)
+        return int(found[0]) if len(found) else None
+
+    @cached_property
+    def model(self) -> "Model":
+        from ood_engine.models.model import Model
+
+        return Model.load(self.folder / "fitted.model")
+
+    @cached_property
+    def reference(self) -> "Reference":
+        """Its rows are the first rows of the analysis."""
+        from ood_engine.fitting import reference_of
+
+        chosen = self.in_role("reference")
+        return reference_of(self.model, np.array(self.features[chosen]), self.rows.label[chosen])
+
+    def scorer(self, method: Method) -> "Scorer":
+        from ood_engine.scorers import Scorer
+
+        description = {"name": method.name, "settings": method.settings}
+        return Scorer.restore(description, {}).refit(self.reference)
+
+    def detector(self, method: Method, false_alarm: float) -> "Detector":
+        from ood_engine.detector import Detector
+
+        fitted_on = frozenset(self._fitted_on.astype(str).tolist())
+        return Detector(self.model, self.scorer(method), method.calibration, false_alarm, fitted_on)
+
+
+def partial_scores(job: Job, method: str) -> dict[tuple[str, str], np.ndarray]:
+    """The first scores of a running analysis, by (set, role)."""
+    if not (job.folder / "partial.npz").exists():
+        return {}
+    with np.load(job.folder / "partial.npz") as saved:
+        column = int(np.argmax(saved["methods"] == method))
+        sets = enumerate(saved["sets"].tolist())
+        return {(name, role): saved[f"set{number}"][:, column] for number, (name, role) in sets}
+
+
+def reference_check(job: Job) -> dict[str, Any]:
+    """An own head's accuracy on the reference, and warnings; there before the analysis ends."""
+    file = job.folder / "check.json"
+    return read_json(file) if file.exists() else {"accuracy": None, "warnings": []}

@@ -1,0 +1,45 @@
+"""The files that users download from a study."""
+
+import io
+import re
+import zipfile
+from pathlib import PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from ood_engine import export
+from ood_engine.data import content
+from ood_engine.errors import UserError
+from ood_engine.workspace.analysis import Analysis
+
+
+def csv(table: pd.DataFrame) -> bytes:
+    # Without the byte-order mark, Excel garbles names that are not ASCII.
+    return b"\xef\xbb\xbf" + export.to_csv(table)
+
+
+def parquet(table: pd.DataFrame) -> bytes:
+    return table.to_parquet(index=False)
+
+
+def images_zip(analysis: Analysis, rows: np.ndarray) -> bytes:
+    """The original files, numbered in the order of `rows`, with a list of any that are gone."""
+    packed, left_out = io.BytesIO(), []
+    with zipfile.ZipFile(packed, "w") as archive:
+        for position, row in enumerate(rows.tolist(), start=1):
+            item = analysis.item(row)
+            plain = re.sub(r"[^\w .-]", "_", PurePosixPath(item.name).name)[-100:]
+            name = f"{position:0{len(str(len(rows)))}}_{plain}"
+            try:
+                if isinstance(raw := content.load(item), bytes):
+                    archive.writestr(name, raw)
+                else:
+                    picture = content.picture(item, white=analysis.white)
+                    with archive.open(f"{name}.png", "w") as entry:
+                        picture.save(entry, "PNG")
+            except UserError as error:
+                left_out.append(f"{item.name}: {error}")
+        if left_out:
+            archive.writestr("left out.txt", "\n".join(left_out))
+    return packed.getvalue()

@@ -1,0 +1,162 @@
+"""An analysis under one method and one false-alarm rate: what every page shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ood_engine import metrics, text
+from ood_engine.workspace.analysis import JUDGED_ROLES, Analysis, Method
+
+if TYPE_CHECKING:
+    from ood_engine.detector import Detector
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """Its arrays have an entry for each row of the analysis."""
+
+    analysis: Analysis
+    method: Method
+    false_alarm: float
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        return self.analysis.rows
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.method.scores
+
+    @property
+    def threshold(self) -> float:
+        return self.method.calibration.threshold(self.false_alarm)
+
+    @cached_property
+    def p_values(self) -> np.ndarray:
+        return self.method.calibration.p_values(self.scores)
+
+    @cached_property
+    def judged(self) -> np.ndarray:
+        return self.analysis.in_role(*JUDGED_ROLES)
+
+    @cached_property
+    def flagged(self) -> np.ndarray:
+        return self.judged & (self.scores > self.threshold)
+
+    @cached_property
+    def fair(self) -> np.ndarray:
+        """The rows that figures may count: those that the detector was not made from."""
+        return self.judged & (~self.rows.seen.to_numpy() | self.analysis.in_role("incoming"))
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return self.fair & self.analysis.in_role("known")
+
+    @cached_property
+    def novel(self) -> np.ndarray:
+        return self.fair & self.analysis.in_role("novel")
+
+    @cached_property
+    def sets(self) -> dict[tuple[str, str], np.ndarray]:
+        """The fair rows of each set that has any, by (name, role)."""
+        masks = {
+            key: self.fair & self.analysis.in_set(key[0]) for key in self.analysis.sets.items()
+        }
+        return {key: mask for key, mask in masks.items() if mask.any()}
+
+    @property
+    def set_scores(self) -> dict[tuple[str, str], np.ndarray]:
+        return {key: self.scores[mask] for key, mask in self.sets.items()}
+
+    @property
+    def known_scores(self) -> np.ndarray:
+        """Of the known set or, without one, of the calibration images."""
+        return self.scores[self.known] if self.known.any() else self.method.calibration.scores
+
+    def share_flagged(self, mask: np.ndarray) -> float | None:
+        return float(self.flagged[mask].mean()) if mask.any() else None
+
+    @property
+    def accuracy(self) -> float | None:
+        known = self.rows[self.known]
+        guesses, labels = known.prediction.tolist(), known.label.tolist()
+        return metrics.accuracy(guesses, labels, self.analysis.classes)
+
+    def separations(self) -> dict[str, metrics.Separation]:
+        novel = {
+            name: scores for (name, role), scores in self.set_scores.items() if role == "novel"
+        }
+        return {name: metrics.separation(self.known_scores, s) for name, s in novel.items()}
+
+    def headline(self) -> str:
+        return headline(
+            self.share_flagged(self.novel), self.share_flagged(self.known), self.false_alarm
+        )
+
+    def most_unusual_first(self, mask: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(mask)
+        return rows[np.argsort(-self.scores[rows], kind="stable")]
+
+    def surest_first(self, rows: np.ndarray) -> np.ndarray:
+        """By the classifier's confidence, taking turns among the true classes for variety."""
+        table = self.rows.iloc[rows].sort_values("confidence", ascending=False)
+        kinds = table.groupby(["set", "label"], observed=True, dropna=False)
+        sure = table.confidence >= table.confidence.quantile(0.9)
+        turn = kinds.cumcount().where(sure, len(table))
+        return turn.sort_values(kind="stable").index.to_numpy()
+
+    def by_class(self, role: str) -> pd.DataFrame:
+        """For each known class its false alarms, or each novel class its misses; worst first.
+
+        `passed_as` is what most of those errors were taken for, at a mean `confidence`.
+        """
+        mask = self.known if role == "known" else self.novel
+        rows = self.rows[mask].assign(wrong=self.flagged[mask] == (role == "known"))
+        rows["class"] = rows.label.astype(object).fillna(rows.set.astype(object))
+        table = rows.groupby("class").wrong.agg(images="size", errors="sum", share="mean")
+        taken_for = rows[rows.wrong].groupby(["class", "prediction"], observed=True).confidence
+        counts = taken_for.agg(["size", "mean"]).reset_index().sort_values("size")
+        commonest = counts.drop_duplicates("class", keep="last").set_index("class")
+        table = table.assign(passed_as=commonest.prediction, confidence=commonest["mean"])
+        return table.sort_values("share", ascending=False, kind="stable").reset_index()
+
+    def table(self, rows: np.ndarray, marks: dict[str, str]) -> pd.DataFrame:
+        """The score columns, with the set, label and review mark of each of `rows`."""
+        chosen = self.rows.iloc[rows]
+        return pd.DataFrame(
+            {
+                "path": chosen["name"],
+                "prediction": chosen.prediction.astype("string"),
+                "score": self.scores[rows],
+                "p_value": self.p_values[rows],
+                "flagged": self.flagged[rows],
+                "set": chosen.set.astype("string"),
+                "label": chosen.label.astype("string"),
+                "mark": chosen.digest.map(marks).astype("string"),
+            }
+        )
+
+    def detector(self) -> "Detector":
+        return self.analysis.detector(self.method, self.false_alarm)
+
+
+def headline(caught: float | None, false_alarms: float | None, asked: float) -> str:
+    """The result in one plain sentence, from whichever rates could be measured."""
+    if false_alarms is None:
+        cost = f"set to wrongly flag about {text.of_100(asked)} familiar"
+    else:
+        cost = f"wrongly flags {text.of_100(false_alarms)} familiar"
+    if caught is None:
+        return f"{cost.capitalize()} images."
+    joint = ", " if false_alarms is None else " and "
+    return f"Catches {text.of_100(caught)} unfamiliar images{joint}{cost} ones."
+
+
+def rarity(p_value: float) -> str:
+    """A p-value in plain words."""
+    if p_value < 0.2:
+        return f"Only about 1 in {round(1 / p_value):,} familiar images looks this unusual."
+    return f"{text.of_100(p_value)} familiar images look at least this unusual."

@@ -1,0 +1,132 @@
+"""Rebuild the demo's images and base network in assets/demo.
+
+apt-get install dataset-fashion-mnist
+python scripts/build_demo.py /usr/share/datasets/fashion-mnist
+"""
+
+import argparse
+import gzip
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+import torch
+import torch.nn.functional as F
+from PIL import Image, ImageDraw, ImageFilter
+from sklearn.datasets import load_digits
+
+from ood_engine.data import content
+from ood_engine.device import default_device
+from ood_engine.files import ASSETS
+from ood_engine.models.architectures import Architecture
+from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.heads import LinearHead
+from ood_engine.models.model import Model
+from ood_engine.models.preprocessing import Preprocessing
+
+CLASSES = np.array(
+    ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Boot"]
+)
+# The story: a classifier of clothes meets shoes and bags.
+CLOTHES = ["Coat", "Dress", "Pullover", "Shirt", "T-shirt", "Trouser"]
+SIDE = 28
+PREPROCESSING = Preprocessing(SIDE, mean=(0.3,), std=(0.35,))
+# All CC0 or in the public domain.
+PHOTOS = ["astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "gravel", "rocket"]
+FOLDER = ASSETS / "demo"
+
+
+def read_fashion(folder: Path, split: str) -> tuple[np.ndarray, np.ndarray]:
+    def read(name: str, header: int) -> np.ndarray:
+        data = gzip.decompress((folder / f"{split}-{name}-ubyte.gz").read_bytes())
+        return np.frombuffer(data, np.uint8, offset=header)
+
+    return read("images-idx3", 16).reshape(-1, SIDE, SIDE), CLASSES[read("labels-idx1", 8)]
+
+
+def digits(count: int) -> tuple[np.ndarray, np.ndarray]:
+    source = load_digits()
+    small = (source.images[:count] * 255 / 16).astype(np.uint8)
+    images = np.stack([Image.fromarray(digit).resize((22, 22)) for digit in small])
+    labels = np.array([f"Digit {digit}" for digit in source.target[:count]])
+    return np.pad(images, ((0, 0), (3, 3), (3, 3))), labels
+
+
+def outliers(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Crops of photographs; two in three are cut to a random outline, as a product shot is."""
+    photos = [Image.fromarray(getattr(skimage.data, name)()).convert("L") for name in PHOTOS]
+    images = []
+    for number in range(count):
+        photo = photos[rng.integers(len(photos))]
+        side = rng.integers(SIDE, min(photo.size))
+        left, top = (rng.integers(length - side + 1) for length in photo.size)
+        crop = photo.resize((SIDE, SIDE), box=(left, top, left + side, top + side))
+        crop = crop.rotate(90 * rng.integers(4))
+        if number % 3:
+            outline = Image.new("L", (4 * SIDE, 4 * SIDE))
+            corners = rng.uniform(0, 4 * SIDE, (rng.integers(4, 9), 2))
+            pen = ImageDraw.Draw(outline)
+            pen.polygon(corners.ravel().tolist(), fill=255, outline=255, width=6)
+            outline = outline.filter(ImageFilter.MaxFilter(int(rng.choice([3, 9, 15]))))
+            crop = Image.composite(crop, Image.new("L", crop.size), outline.resize(crop.size))
+        images.append(np.asarray(crop))
+    return np.stack(images)
+
+
+def train(images: np.ndarray, names: np.ndarray, epochs: int) -> Model:
+    torch.manual_seed(0)
+    architecture = Architecture("builtin", "small-convnet")
+    network, head = architecture.build(), LinearHead(128, len(CLOTHES))
+    device = default_device()
+    network, head = network.to(device, memory_format=torch.channels_last), head.to(device)
+    pixels = torch.from_numpy(images)[:, None].to(device)
+    labels = torch.from_numpy(np.searchsorted(CLOTHES, names)).to(device)
+    parameters = [*network.parameters(), *head.parameters()]
+    optimiser = torch.optim.SGD(parameters, 0.1, momentum=0.9, weight_decay=5e-4, nesterov=True)
+    steps = epochs * -(-len(labels) // 128)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.1, total_steps=steps)
+    for epoch in range(epochs):
+        for rows in torch.randperm(len(labels)).split(128):
+            flipped = torch.rand(len(rows), 1, 1, 1, device=device) < 0.5
+            batch = torch.where(flipped, pixels[rows].flip(3), pixels[rows])
+            logits = head(network(PREPROCESSING.normalise(batch))).logits
+            loss = F.cross_entropy(logits, labels[rows])
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+        print(f"epoch {epoch + 1}: loss {loss.item():.3f}", flush=True)
+    encoder = ImageEncoder(architecture, network, PREPROCESSING)
+    return Model("Clothes classifier", encoder, head.eval(), tuple(CLOTHES))
+
+
+def save(name: str, images: np.ndarray, labels: np.ndarray | None = None) -> None:
+    labelled = {} if labels is None else {"labels": labels}
+    np.savez_compressed(FOLDER / f"{name}.npz", images=images, **labelled)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fashion_mnist", type=Path, help="the folder of the four .gz files")
+    folder = parser.parse_args().fashion_mnist
+    images, names = read_fashion(folder, "t10k")
+    is_clothing = np.isin(names, CLOTHES)
+    save("known", images[is_clothing][:1800], names[is_clothing][:1800])
+    save("shoes-and-bags", images[~is_clothing][:1200], names[~is_clothing][:1200])
+    save("digits", *digits(400))
+    save("outliers", outliers(2000, np.random.default_rng(0)))
+
+    images, names = read_fashion(folder, "train")
+    is_clothing = np.isin(names, CLOTHES)
+    images, names = images[is_clothing], names[is_clothing]
+    save("calibration", images[:1800], names[:1800])
+    images, names = images[1800:], names[1800:]
+    save("reference", images[:3600], names[:3600])
+    # Of its training images, only the shipped ones can ever be offered for calibration.
+    shipped = frozenset(content.digest(image) for image in images[:3600])
+    replace(train(images, names, epochs=10), trained_on=shipped).save(FOLDER / "plain.model")
+
+
+if __name__ == "__main__":
+    main()
