@@ -1,0 +1,56 @@
+"""The OOD Lens app: navigation and the sidebar. Run it with `ood-lens`."""
+
+import traceback
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from ood_engine import text
+from ood_engine.errors import UserError, one_line
+from ood_engine.files import ASSETS
+from ood_engine.web.guard import Guard
+from ood_engine.web.routes import app_routes
+from pages.common import sidebar
+
+# The script in pages/, the title and the icon.
+PAGES = [
+    ("overview", "Overview", "home"),
+    ("data", "Data and model", "folder_open"),
+    ("detect", "Detect", "tune"),
+    ("inspect_image", "Inspect", "image_search"),
+    ("map", "Map", "scatter_plot"),
+    ("compare", "Compare", "leaderboard"),
+    ("train", "Train", "model_training"),
+    ("doe_lab", "DOE lab", "science"),
+    ("robustness", "Robustness", "rainy"),
+    ("few_labels", "Few labels", "label"),
+]
+
+
+def main() -> None:
+    st.set_page_config(page_icon=str(ASSETS / "icon.svg"), layout="wide")
+    st.logo(str(ASSETS / "logo.svg"), size="large", icon_image=str(ASSETS / "icon.svg"))
+    styles = (file.read_text("utf-8") for file in sorted(ASSETS.glob("components/*.css")))
+    st.html(f"<style>{''.join(styles)}</style>")
+    page = st.navigation(
+        [_page(*p) for p in PAGES if (ASSETS.parent / f"pages/{p[0]}.py").exists()], expanded=True
+    )
+    sidebar.draw()
+    page.run()
+
+
+def _page(script: str, title: str, icon: str) -> st.Page:
+    address = title.split()[0].lower()
+    return st.Page(f"pages/{script}.py", title=title, icon=f":material/{icon}:", url_path=address)
+
+
+def show_error(error: Exception) -> bool:
+    message = one_line(error)
+    if not isinstance(error, UserError | OSError):
+        traceback.print_exception(error)
+        message = f"Something went wrong: {message}. The server's log has the details."
+    st.error(text.markdown(message), icon=":material/error:")
+    return True
+
+
+app = st.App(main, routes=app_routes(), middleware=[Middleware(Guard)], on_script_error=show_error)

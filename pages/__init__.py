@@ -1,0 +1,1 @@
+"""One short script per page: read widgets, call the engine, draw."""

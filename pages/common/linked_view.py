@@ -1,0 +1,79 @@
+"""Detect's linked view: the tables that detect.js looks up, and what it sends back."""
+
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.figures import scores as figures
+from ood_engine.figures import style
+from ood_engine.workspace.operating import PREVALENCES, operating_points
+from ood_engine.workspace.verdicts import Verdicts
+from pages.common import components, gallery, selection, state
+
+_KEY = "linked-view"
+_VERBS = {"known": "wrongly flagged", "novel": "caught", "incoming": "flagged"}
+
+
+def draw(verdicts: Verdicts) -> None:
+    order = verdicts.most_unusual_first(verdicts.fair)
+    stops = operating_points(verdicts)
+    chosen_class, chosen_view = st.session_state.get("chosen_class", (None, None))
+    data = _charts(verdicts, order) | {
+        "scoresId": f"{verdicts.analysis.id} {verdicts.method.name}",
+        "cards": gallery.cards(verdicts, order),
+        "stops": stops,
+        "stop": [stop["rate"] for stop in stops].index(verdicts.false_alarm),
+        "prevalences": [text.percent(share) for share in PREVALENCES],
+        "prevalence": PREVALENCES.index(0.02),
+        "chosenClass": chosen_class,
+        "chosenView": chosen_view,
+    }
+    sent = components.mount(
+        "detect",
+        data,
+        _KEY,
+        ["open", "export"],
+        rate=lambda rate: state.update(false_alarm=rate),
+        clear=lambda _: st.session_state.pop("chosen_class", None),
+    )
+    if sent.open:
+        gallery.inspect(verdicts, order[_positions(sent.open["runs"])], sent.open["at"])
+    if sent.export:
+        selection.dialog(verdicts, order[_positions(sent.export["runs"])])
+
+
+def _charts(verdicts: Verdicts, order: np.ndarray) -> dict[str, Any]:
+    sets, separations = verdicts.set_scores, verdicts.separations()
+    drawn = dict(sets)
+    if not verdicts.known.any():
+        drawn["reference, held out", "known"] = verdicts.known_scores
+    colours = style.set_colours(drawn)
+    edges = figures.bin_edges(drawn)
+    pairs = {name: (verdicts.known_scores, sets[name, "novel"]) for name in separations}
+    notes = {name: f"AUROC {found.auroc:.3f}" for name, found in separations.items()}
+
+    def with_operating_point(figure: go.Figure) -> str | None:
+        marker = {"color": style.FLAGGED, "size": 10}
+        figure.add_scatter(x=[], y=[], mode="markers", marker=marker, name="threshold")
+        return figure.update_layout(showlegend=False).to_json() if pairs else None
+
+    return {
+        "sets": [
+            {"name": name, "role": role, "size": len(scores), "colour": colours[name]}
+            | {"verb": _VERBS[role], "note": notes.get(name)}
+            for (name, role), scores in sets.items()
+        ],
+        "edges": edges.tolist(),
+        "bin": components.packed(figures.bin_of(verdicts.scores[order], edges), "uint8"),
+        "histogram": figures.histogram(drawn, edges=edges, height=270).to_json(),
+        "roc": with_operating_point(figures.roc_curves(pairs, colours, 270)),
+        "precision": with_operating_point(figures.precision_recall_curves(pairs, colours, 270)),
+    }
+
+
+def _positions(runs: list[list[int]]) -> np.ndarray:
+    steps = [(first, last, 1 if last >= first else -1) for first, last in runs]
+    return np.concatenate([np.arange(first, last + step, step) for first, last, step in steps])

@@ -1,0 +1,38 @@
+"""What can be done with a selection of images."""
+
+import numpy as np
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.workspace import exports
+from ood_engine.workspace.verdicts import Verdicts
+from pages.common import state
+
+
+@st.dialog("Selected images")
+def dialog(verdicts: Verdicts, rows: np.ndarray) -> None:
+    st.write(f"**{text.count(len(rows), 'image')}**")
+    downloads(verdicts, rows, key="dialog")
+
+
+def downloads(verdicts: Verdicts, rows: np.ndarray, key: str) -> None:
+    """Each file is made only when its button is pressed."""
+    marks = state.study().marks
+    files = {
+        "Scores (CSV)": ("scores.csv", lambda: exports.csv(verdicts.table(rows, marks))),
+        "Scores (Parquet)": (
+            "scores.parquet",
+            lambda: exports.parquet(verdicts.table(rows, marks)),
+        ),
+        "Images (zip)": ("images.zip", lambda: exports.images_zip(verdicts.analysis, rows)),
+    }
+    with st.container(horizontal=True):
+        for label, (name, make) in files.items():
+            st.download_button(
+                label,
+                make,
+                name,
+                key=f"{key}-{name}",
+                on_click="ignore",
+                icon=":material/download:",
+            )

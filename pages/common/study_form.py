@@ -1,0 +1,51 @@
+"""Creating, renaming and deleting studies."""
+
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.workspace import study as studies
+from ood_engine.workspace.demo import DEMO_ID, create_demo
+from ood_engine.workspace.study import Study
+from pages.common import state
+
+
+def show(study: Study) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"Study: **{text.markdown(study.name)}**", width="content")
+        if st.button("New study", icon=":material/add:", type="primary"):
+            _create()
+        if st.button("Rename", icon=":material/edit:"):
+            _rename(study)
+        if st.button("Delete", icon=":material/delete:"):
+            _delete(study)
+        if DEMO_ID not in studies.list_studies():
+            st.button("Bring back the demo", on_click=lambda: state.open_study(create_demo().id))
+
+
+@st.dialog("New study")
+def _create() -> None:
+    with st.form("new-study", border=False):
+        name = st.text_input("Name", max_chars=80, placeholder="My images")
+        if st.form_submit_button("Create", type="primary"):
+            state.open_study(Study.create(name or "My images").id)
+            st.rerun()
+
+
+@st.dialog("Rename the study")
+def _rename(study: Study) -> None:
+    with st.form("rename-study", border=False):
+        name = st.text_input("Name", study.name, max_chars=80)
+        if st.form_submit_button("Save", type="primary"):
+            studies.rename(study.id, name)
+            st.rerun()
+
+
+@st.dialog("Delete this study?")
+def _delete(study: Study) -> None:
+    st.write(
+        f"**{text.markdown(study.name)}** goes for good, with its uploads, trained models and "
+        "review marks. Folders on the server that it names are left alone."
+    )
+    if st.button("Delete for good", type="primary"):
+        studies.delete(study.id)
+        st.rerun()

@@ -1,0 +1,55 @@
+"""Does it work?"""
+
+import numpy as np
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.figures.scores import histogram
+from ood_engine.workspace.demo import DEMO_ID
+from pages.common import components, dropped, gallery, notices, state
+
+study = state.study()
+st.title(text.markdown(study.name))
+if study.id == DEMO_ID:
+    st.caption(
+        "This classifier has only ever seen six kinds of clothes. Shown a boot or a bag, it still "
+        "names a garment, often with confidence. OOD Lens catches such images."
+    )
+verdicts = state.verdicts()
+st.header(verdicts.headline())
+notices.show(verdicts)
+
+with st.container(horizontal=True):
+    for (name, role), rows in verdicts.sets.items():
+        verb = {"known": "wrongly flagged", "novel": "caught", "incoming": "flagged"}[role]
+        share = text.percent(verdicts.flagged[rows].mean())
+        st.metric(f"{text.markdown(name.capitalize())}: {verb}", share, border=True)
+    if verdicts.accuracy is not None:
+        st.metric("Known: classified right", text.percent(verdicts.accuracy), border=True)
+
+left, right = st.columns([3, 2], gap="large")
+with left:
+    st.subheader("Unfamiliar images score higher" if verdicts.novel.any() else "How images score")
+    sets = verdicts.set_scores or {("reference, held out", "known"): verdicts.known_scores}
+    components.chart(histogram(sets, verdicts.threshold, height=250), key="scores")
+    st.page_link("pages/detect.py", label="Choose where to draw the line", icon=":material/tune:")
+with right:
+    st.subheader("Try it")
+    dropped.show(verdicts)
+
+caught = np.flatnonzero(verdicts.flagged & ~verdicts.analysis.in_role("known"))
+if len(caught):
+    has_classes = len(verdicts.analysis.classes) > 1
+    st.subheader(
+        "The classifier was sure. The detector was not fooled."
+        if has_classes and verdicts.novel.any()
+        else "Flagged"
+    )
+    gallery.gallery(verdicts, verdicts.surest_first(caught), key="caught", one_row=True)
+passed = np.flatnonzero(verdicts.judged & ~verdicts.flagged & ~verdicts.novel)
+if len(passed):
+    st.subheader("Familiar, and let through")
+    sample = np.random.default_rng(0).permutation(passed)
+    gallery.gallery(verdicts, sample, key="passed", one_row=True)
+if not verdicts.judged.any():
+    state.stop_with("Add images to be judged, or look at the reference's own strays on Detect.")

@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests import samples
+
+
+def pytest_collection_modifyitems(items):
+    if not torch.cuda.is_available():
+        for item in items:
+            if "cuda" in item.keywords:
+                item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU"))
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path_factory, monkeypatch):
+    """Every test has a workspace and feature cache of its own."""
+    folder = tmp_path_factory.mktemp("workspace")
+    monkeypatch.setenv("OOD_LENS_WORKSPACE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def reference_values():
+    return json.loads((Path(__file__).parent / "reference_values.json").read_bytes())
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """A folder with reference/, known/ and novel/ of generated pictures, and tiny.model."""
+    return samples.write_shapes(tmp_path_factory.mktemp("shapes"))
+
+
+@pytest.fixture
+def detector(shapes):
+    from ood_engine import Detector
+
+    return Detector.fit(shapes / "reference", shapes / "tiny.model", "knn")

@@ -1,0 +1,65 @@
+"""Generated pictures and a tiny backbone, so that tests need no data and no download."""
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+
+from ood_engine.models.architectures import Architecture
+from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.model import Model
+from ood_engine.models.preprocessing import Preprocessing
+
+KNOWN = {"red": (210, 40, 40), "green": (40, 180, 60), "blue": (40, 70, 210)}
+NOVEL = {"yellow": (240, 220, 30), "white": (250, 250, 250)}
+
+
+def disc(colour, rng, size=48):
+    """A disc of about `colour` somewhere on a dark, noisy ground."""
+    image = Image.fromarray(rng.integers(20, 70, (size, size, 3), dtype=np.uint8))
+    centre, radius = rng.uniform(0.4, 0.6, 2) * size, rng.uniform(0.26, 0.34) * size
+    fill = tuple(np.clip(colour + rng.normal(0, 10, 3), 0, 255).astype(int).tolist())
+    ImageDraw.Draw(image).ellipse([*(centre - radius), *(centre + radius)], fill)
+    return image
+
+
+def write_classes(folder, colours, each, seed=0):
+    rng = np.random.default_rng(seed)
+    for name, colour in colours.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(each):
+            disc(colour, rng).save(folder / name / f"{name}_{number:03}.png")
+    return folder
+
+
+def tiny_model(seed=0):
+    """An untrained convolutional backbone: enough to tell colours apart."""
+    torch.manual_seed(seed)
+    architecture = Architecture("builtin", "small-convnet", {"channels": 3, "features": 32})
+    return Model("tiny", ImageEncoder(architecture, architecture.build(), Preprocessing(32)))
+
+
+def write_shapes(folder):
+    write_classes(folder / "reference", KNOWN, 40, seed=1)
+    write_classes(folder / "known", KNOWN, 20, seed=2)
+    write_classes(folder / "novel", NOVEL, 15, seed=3)
+    tiny_model().save(folder / "tiny.model")
+    return folder
+
+
+def clusters(sizes, width=16, seed=0, apart=4.0):
+    """(non-negative features, labels) of Gaussian classes; the same centres for every seed."""
+    centres = np.abs(np.random.default_rng(0).normal(0, apart, (len(sizes), width))) + 2
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    noise = np.random.default_rng(seed + 1).normal(size=(len(labels), width))
+    return np.maximum(centres[labels] + noise, 0).astype(np.float32), labels
+
+
+def shapes_study(shapes):
+    from ood_engine.workspace.study import Study
+
+    study = Study.create("Shapes")
+    study.models, study.model = {"tiny": {"source": str(shapes / "tiny.model")}}, "tiny"
+    for role in ("reference", "known", "novel"):
+        study.add_source(role, str(shapes / role))
+    study.save()
+    return study
