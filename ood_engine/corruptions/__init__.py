@@ -1,0 +1,1 @@
+"""Seeded damage to batches of images: noise, blur, weather and digital faults."""
