@@ -6,12 +6,15 @@ import streamlit as st
 from ood_engine import text
 from ood_engine.workspace import exports
 from ood_engine.workspace.verdicts import Verdicts
-from pages.common import state
+from pages.common import review, state
 
 
-@st.dialog("Selected images")
+@st.dialog("Selected images", width="medium", on_dismiss="rerun")
 def dialog(verdicts: Verdicts, rows: np.ndarray) -> None:
     st.write(f"**{text.count(len(rows), 'image')}**")
+    with st.container(horizontal=True):
+        review.buttons(verdicts, rows, "dialog", shortcuts=True)
+        review.undo_button("dialog-undo", shortcuts=True)
     downloads(verdicts, rows, key="dialog")
 
 
