@@ -95,6 +95,72 @@ class GivenLogits(Head):
         return Outputs(features[:, :-classes], features[:, -classes:])
 
 
+class MlpHead(Head):
+    """A ReLU layer beside the standardised features. The classifier reads both."""
+
+    kind = "mlp"
+    classifier: nn.Linear
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int, classes: int, hidden: int = 256) -> None:
+        super().__init__(width=width, classes=classes, hidden=hidden)
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(()))
+        self.hidden = nn.Linear(width, hidden)
+        self.classifier = nn.Linear(width + hidden, classes)
+
+    @classmethod
+    @torch.no_grad()
+    def around(cls, linear: nn.Linear, features: Tensor) -> "MlpHead":
+        """A head for `features` that starts with exactly the logits of `linear`."""
+        head = cls(linear.in_features, linear.out_features).to(features.device)
+        head.centre.copy_(features.mean(dim=0))
+        head.spread.copy_((features - head.centre).square().mean().sqrt().clamp_min(1e-12))
+        head.classifier.weight.zero_()[:, : linear.in_features] = linear.weight * head.spread
+        head.classifier.bias.copy_(linear(head.centre))
+        return head
+
+    def embed(self, features: Tensor) -> Tensor:
+        standard = (features - self.centre) / self.spread
+        return torch.cat([standard, self.hidden(standard).relu()], dim=1)
+
+
+class NdccHead(Head):
+    """Embeds on a sphere, where class k is the Gaussian N(`means[k]`, diag(`variances`)).
+
+    Strategy 1 has one variance, and strategy 2 one for each dimension. An `adapter` is a linear
+    layer that lets the embedding move although the encoder is frozen.
+    """
+
+    kind = "ndcc"
+    classifier: nn.Linear
+
+    def __init__(
+        self, width: int, classes: int, radius: float, strategy: int = 2, adapter: bool = False
+    ) -> None:
+        super().__init__(
+            width=width, classes=classes, radius=radius, strategy=strategy, adapter=adapter
+        )
+        self.adapter = nn.Linear(width, width) if adapter else nn.Identity()
+        self.classifier = nn.Linear(width, classes)
+        self.sigma = nn.Parameter(torch.ones(()))
+        self.delta = nn.Parameter(torch.zeros(width), requires_grad=strategy == 2)
+
+    @property
+    def variances(self) -> Tensor:
+        """One for each dimension, shared by all classes."""
+        return (self.sigma + self.delta).square().clamp_min(1e-6)
+
+    @property
+    def means(self) -> Tensor:
+        """Classes x dimensions."""
+        return self.classifier.weight * self.variances
+
+    def embed(self, features: Tensor) -> Tensor:
+        return self.arguments["radius"] * F.normalize(self.adapter(features), dim=1)
+
+
 def restore_head(description: dict[str, Any], tensors: Tensors) -> Head:
     head = Head.kinds[description["kind"]](**description["arguments"])
     head.load_state_dict(tensors)

@@ -1,0 +1,1 @@
+"""Recipes that make a better model, and the one loop that runs them."""
