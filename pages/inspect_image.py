@@ -6,24 +6,67 @@ import streamlit as st
 from ood_engine import text
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace.verdicts import rarity
-from pages.common import components, dropped, state
+from pages.common import browsing, components, dropped, evidence, map_view, review, state
 
-st.title("Inspect")
+browsing.open_linked_study()
+header = st.container(horizontal=True, vertical_alignment="center")
+with header:
+    st.title("Inspect", width="stretch")
+    review.undo_button(shortcuts=True)
 verdicts = state.verdicts()
-row = verdicts.analysis.row_of(st.query_params.get("image", ""))
-if row is None:
-    if not verdicts.judged.any():
-        state.stop_with("There is nothing to inspect yet. Add images to be judged.")
-    row = int(verdicts.most_unusual_first(verdicts.judged)[0])
-image = verdicts.rows.iloc[row]
+with st.container():
+    row = browsing.current(verdicts)
+with header:
+    browsing.steps(verdicts, row)
+image, score = verdicts.rows.iloc[row], verdicts.scores[row]
 
-picture, words = st.columns([1, 2], gap="large")
-picture.html(f'<img src="/lens/picture/{verdicts.analysis.id}/{row}?size=large" width="100%">')
-with words:
-    st.text(image["name"])
-    if not np.isnan(verdicts.scores[row]):
+left, right = st.columns([3, 2], gap="medium")
+plates = left.empty()
+with plates:
+    evidence.plates(verdicts, row, None, heat=False)
+with right:
+    if verdicts.judged[row]:
         dropped.badge(verdicts.flagged[row])
-        st.write(rarity(verdicts.p_values[row]))
-        figure = histogram(verdicts.set_scores, verdicts.threshold, marker=verdicts.scores[row])
-        components.chart(figure, key="where")
-    st.caption(f"The classifier says {text.markdown(image.prediction)}.")
+    else:
+        st.badge("Reference image", icon=":material/book:", color="gray")
+    if not np.isnan(score):
+        p_value = verdicts.p_values[row]
+        st.markdown(f"**{rarity(p_value)}** :gray[p = {p_value:.2g}]")
+    label = f", labelled {image.label}" if isinstance(image.label, str) else ""
+    where = f"{image['name']}, in {image.set}{label}."
+    if verdicts.judged[row] and image.seen:
+        where += " The detector was made from this image, among others."
+    st.caption(text.markdown(where))
+    diagnosis = st.container()
+with left:
+    review.buttons(verdicts, np.array([row]), "image", shortcuts=True)
+beside = st.container()
+
+left, right = st.columns(2, gap="large")
+with left:
+    st.subheader("Among all scores")
+    sets = verdicts.set_scores or {("reference, held out", "known"): verdicts.known_scores}
+    marker = None if np.isnan(score) else score
+    components.chart(histogram(sets, verdicts.threshold, marker=marker), key="where")
+with right:
+    st.subheader("On the map")
+    map_view.locate(verdicts, row)
+
+# Only now, since it loads PyTorch; and the heat map last, since it runs the network.
+from ood_engine.workspace.inspection import Inspection  # noqa: E402
+
+inspection = Inspection(verdicts, row)
+with plates:
+    evidence.plates(verdicts, row, inspection, heat=False)
+with beside:
+    evidence.neighbours(inspection)
+left, right = st.columns(2, gap="large")
+with left:
+    evidence.methods(inspection)
+if len(verdicts.analysis.classes) > 1:
+    with right:
+        evidence.classifier(inspection)
+with diagnosis:
+    evidence.diagnosis(inspection)
+with plates:
+    evidence.plates(verdicts, row, inspection, heat=True)

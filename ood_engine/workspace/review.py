@@ -44,8 +44,10 @@ def add_to_reference(study_id: str, analysis: Analysis, rows: np.ndarray, label:
 
     No file is copied or moved, and the next analysis finds their features in the cache.
     """
-    if reference_classes(analysis) is None:
-        label = None
+    from ood_engine.fitting import ONE_CLASS
+
+    if reference_classes(analysis) is None or label == ONE_CLASS:
+        label = None  # a flat reference stays flat
     elif not (label and label.strip()):
         raise UserError("Choose a class for the images, or type the name of a new one.")
     elif label not in analysis.classes:

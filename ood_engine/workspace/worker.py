@@ -20,6 +20,8 @@ _PRELOAD = {"main": "ood_engine.workspace.analyse", "long": "ood_engine.workspac
 
 
 def serve(lane: str) -> None:
+    if lane == "map" and sys.platform != "win32":
+        os.nice(10)  # compiling UMAP takes minutes, and only what the pages leave over
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C ends the app, and that ends this
     threading.Thread(target=_exit_with_app, daemon=True).start()
     if lane in _PRELOAD:

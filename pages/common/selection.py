@@ -1,12 +1,14 @@
 """What can be done with a selection of images."""
 
+from collections.abc import Callable
+
 import numpy as np
 import streamlit as st
 
 from ood_engine import text
 from ood_engine.workspace import exports
 from ood_engine.workspace.verdicts import Verdicts
-from pages.common import review, state
+from pages.common import gallery, review, state
 
 
 @st.dialog("Selected images", width="medium", on_dismiss="rerun")
@@ -16,6 +18,19 @@ def dialog(verdicts: Verdicts, rows: np.ndarray) -> None:
         review.buttons(verdicts, rows, "dialog", shortcuts=True)
         review.undo_button("dialog-undo", shortcuts=True)
     downloads(verdicts, rows, key="dialog")
+
+
+def panel(verdicts: Verdicts, rows: np.ndarray, clear: Callable[[], None]) -> None:
+    """A counter, the review buttons and a gallery."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        flagged = int(verdicts.flagged[rows].sum())
+        counter = f"**{len(rows):,} of {len(verdicts.rows):,}**, {flagged:,} flagged"
+        st.markdown(counter, width="stretch")
+        st.button("Clear", on_click=clear)
+        with st.popover("Export"):
+            downloads(verdicts, rows, key="selection")
+    review.buttons(verdicts, rows, "selection", shortcuts=True)
+    gallery.gallery(verdicts, rows, "selected", width=104, page_size=12)
 
 
 def downloads(verdicts: Verdicts, rows: np.ndarray, key: str) -> None:

@@ -1,0 +1,1 @@
+"""Why images were flagged: their look-alikes, their odd regions and their picture quality."""

@@ -1,0 +1,84 @@
+"""Explains single images against one model and its reference."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ood_engine.data import content
+from ood_engine.data.items import Item
+from ood_engine.errors import UserError
+from ood_engine.explain import quality, regions
+from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.model import Model
+from ood_engine.models.uncertainty import split_uncertainty
+from ood_engine.neighbours import nearest
+
+T = TypeVar("T")
+_MEASURED = 200  # reference pictures that set the standard of quality
+_GRIDS_KEPT = 128
+
+
+class Explainer:
+    """The reference is given as its `features`, and `item_at`, which finds a row's image."""
+
+    def __init__(self, model: Model, features: np.ndarray, item_at: Callable[[int], Item]) -> None:
+        self._model, self._item_at = model, item_at
+        self._reference = model.outputs(features)
+        self._grid = functools.lru_cache(_GRIDS_KEPT)(lambda item: self._local(self.pixels(item)))
+
+    def neighbours(self, features: np.ndarray, count: int, but: int = -1) -> dict[int, float]:
+        """The cosine similarity of the nearest reference images, by row, `but` for one row."""
+        query = self._model.outputs(features[None]).unit
+        similarities, rows = (
+            top[0].tolist() for top in nearest(query, self._reference.unit, count + 1)
+        )
+        found = [(row, s) for row, s in zip(rows, similarities, strict=True) if row != but]
+        return dict(found[:count])
+
+    def top_classes(self, features: np.ndarray, count: int = 5) -> dict[str, float]:
+        probabilities = self._model.outputs(features[None]).logits[0].softmax(dim=0)
+        shares, numbers = (
+            top.tolist() for top in probabilities.topk(min(count, len(probabilities)))
+        )
+        return {self._model.classes[n]: share for n, share in zip(numbers, shares, strict=True)}
+
+    def uncertainty(self, features: np.ndarray) -> tuple[float, float]:
+        """The median (data, distributional) uncertainty of rows of `features`."""
+        split = split_uncertainty(self._model.outputs(features).logits)
+        return float(split.data.median()), float(split.distributional.median())
+
+    def pixels(self, item: Item) -> np.ndarray:
+        """Exactly what the network sees of an image."""
+        return self._encoder.preprocessing.pixels(content.load(item))
+
+    def heat(self, pixels: np.ndarray, neighbours: Sequence[int]) -> regions.Heat:
+        own = self._local(pixels)
+        return regions.heat(own, self._of_readable(self._grid, neighbours), len(pixels))
+
+    @cached_property
+    def standard(self) -> quality.Standard:
+        rows = np.random.default_rng(0).permutation(len(self._reference))[:_MEASURED].tolist()
+        return quality.Standard(self._of_readable(lambda i: quality.measure(self.pixels(i)), rows))
+
+    @property
+    def _encoder(self) -> ImageEncoder:
+        if not isinstance(self._model.encoder, ImageEncoder):
+            raise UserError("Precomputed features come without pictures.")
+        return self._model.encoder
+
+    @cached_property
+    def _local(self) -> regions.LocalFeatures:
+        return regions.LocalFeatures(self._encoder)
+
+    def _of_readable(self, work: Callable[[Item], T], rows: Sequence[int]) -> list[T]:
+        results = []
+        for row in rows:
+            with contextlib.suppress(UserError):  # moved or deleted since it was encoded
+                results.append(work(self._item_at(row)))
+        if not results:
+            raise UserError("The reference's pictures can no longer be read.")
+        return results

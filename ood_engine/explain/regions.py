@@ -1,0 +1,112 @@
+"""Which regions of an image have no match in the reference images that resemble it most.
+
+After SPADE (Cohen and Hoshen, 2020): each cell of the network's grid of local features is
+compared with every cell of a few reference images. It needs no gradients, so it is the same for
+convolutional networks and vision transformers, and whichever method gives the verdict.
+"""
+
+import copy
+import math
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ood_engine.errors import UserError
+from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.preprocessing import as_batch
+
+MATCHES = 8  # reference images to compare with
+_FINE_ENOUGH = 12  # cells along a side
+_MOST_EXTRA_TOKENS = 8  # class and register tokens, which come first
+
+
+class Heat(NamedTuple):
+    mismatch: np.ndarray  # size x size: the cosine distance to the best match anywhere
+    usual: float  # what most regions of the reference images stay below, among themselves
+
+    @property
+    def strength(self) -> np.ndarray:
+        """0 where the mismatch is usual, up to 1. It stays faint unless a region stands out."""
+        floor = max(self.usual, float(np.median(self.mismatch)))
+        top = max(float(self.mismatch.max()), 1.5 * floor, 1e-6)
+        return ((self.mismatch - floor) / (top - floor)).clip(0, 1)
+
+
+class LocalFeatures:
+    """The last grid of features in a network that is still fine enough to point with."""
+
+    def __init__(self, encoder: ImageEncoder) -> None:
+        self._preprocessing, self._device = encoder.preprocessing, encoder.device
+        self._network = copy.deepcopy(encoder.network)  # hooks must not touch the one that scores
+        self._lock = threading.Lock()
+        self._layer = self._choose_layer()
+
+    def __call__(self, pixels: np.ndarray) -> Tensor:
+        """side x side x channels of unit vectors, for what `Preprocessing.pixels` gives."""
+        grid = self._grids(pixels, [self._layer])[self._layer].permute(2, 0, 1)
+        # With its surroundings, a cell describes a part of an object rather than a texture.
+        pooled = F.avg_pool2d(grid, 3, stride=1, padding=1, count_include_pad=False)
+        return F.normalize(pooled.permute(1, 2, 0), dim=2)
+
+    def _choose_layer(self) -> str:
+        size = self._preprocessing.size
+        blank = np.zeros((size, size, self._preprocessing.channels), np.uint8)
+        grids = self._grids(blank, [name for name, _ in self._network.named_modules()])
+        sides = {name: len(grid) for name, grid in grids.items() if 2 <= len(grid) <= size}
+        if not sides:
+            raise UserError("This network has no grid of local features to draw a heat map from.")
+        wanted = min(_FINE_ENOUGH, size // 4)
+        side = min((side for side in sides.values() if side >= wanted), default=max(sides.values()))
+        # The outermost module gives a finished stage; of several, the one that ran last.
+        return min((n for n in reversed(sides) if sides[n] == side), key=lambda n: n.count("."))
+
+    @torch.no_grad()
+    def _grids(self, pixels: np.ndarray, layers: Sequence[str]) -> dict[str, Tensor]:
+        grids: dict[str, Tensor] = {}
+
+        def keep(name: str, module: nn.Module, inputs: object, output: object) -> None:
+            if (grid := _as_grid(output)) is not None:
+                grids[name] = grid.clone()
+
+        with self._lock, ExitStack() as hooks:
+            for name in layers:
+                layer = self._network.get_submodule(name)
+                hooks.enter_context(layer.register_forward_hook(partial(keep, name)))
+            batch = as_batch([pixels.copy()], self._device)
+            self._network(self._preprocessing.normalise(batch).contiguous())
+        return grids
+
+
+def heat(image: Tensor, matches: Sequence[Tensor], size: int) -> Heat:
+    """From the `LocalFeatures` of an image and of its nearest reference images."""
+    cells = [match.flatten(0, 1) for match in matches]
+    mismatch = _mismatch(image.flatten(0, 1), cells).view(1, 1, *image.shape[:2])
+    among = [_mismatch(own, cells[:at] + cells[at + 1 :]) for at, own in enumerate(cells) if at]
+    usual = float(torch.cat(among).quantile(0.9)) if among else 0.0
+    enlarged = F.interpolate(mismatch, (size, size), mode="bicubic")
+    return Heat(enlarged[0, 0].cpu().numpy(), usual)
+
+
+def _mismatch(cells: Tensor, others: Sequence[Tensor]) -> Tensor:
+    return 1 - (cells @ torch.cat(list(others)).T).amax(dim=1)
+
+
+def _as_grid(output: object) -> Tensor | None:
+    """side x side x channels, from one image's feature map in either layout, or its tokens."""
+    if not isinstance(output, Tensor) or output.ndim not in (3, 4) or len(output) != 1:
+        return None
+    cells = output[0]
+    if cells.ndim == 2:
+        side = math.isqrt(len(cells))
+        extra = len(cells) - side**2
+        return cells[extra:].unflatten(0, (side, side)) if extra <= _MOST_EXTRA_TOKENS else None
+    if cells.shape[1] == cells.shape[2]:
+        return cells.permute(1, 2, 0)
+    return cells if cells.shape[0] == cells.shape[1] else None

@@ -1,0 +1,133 @@
+"""The map: a point for each image, over the ellipses of the known classes."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import plotly.graph_objects as go
+
+from ood_engine import text
+from ood_engine.figures import style
+from ood_engine.projection.layout import Layout
+
+MOST_CLASSES = 30  # more ellipses, names or colours than this only hide one another
+# The eight colours of all figures first; the others are told apart by their names on the map.
+_CLASS_COLOURS = [*style.SERIES, "#7A5230", "#6BBF59", "#3F51B5", "#0B6E66", "#F08A5D", "#8E2F8E"]
+_P_VALUES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01)
+_SCORE_COLOURS = ("#2F86C9", "#62B0C9", "#9DBE7E", "#D9C23A", "#E69F00", "#E3653F", "#C2256B")
+
+
+class Group(NamedTuple):
+    """Images of one colour. Where groups overlap, the later is drawn on top."""
+
+    name: str
+    colour: str
+    members: np.ndarray  # true or false for each image
+
+
+def by_verdict(judged: np.ndarray, flagged: np.ndarray) -> list[Group]:
+    return [
+        Group("reference", style.NEUTRAL, ~judged),
+        Group("looks familiar", style.KNOWN, judged & ~flagged),
+        Group("flagged", style.FLAGGED, flagged),
+    ]
+
+
+def by_set(sets: Mapping[tuple[str, str], np.ndarray]) -> list[Group]:
+    """From the members of each set, by (name, role)."""
+    colours = style.set_colours(sets)
+    return [Group(name, colours[name], members) for (name, _), members in sets.items()]
+
+
+def by_class(classes: np.ndarray) -> list[Group]:
+    names, numbers, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_CLASSES])
+    colours = zip(largest, itertools.cycle(_CLASS_COLOURS))
+    others = Group("other classes", style.NEUTRAL, ~np.isin(numbers, largest))
+    return [others, *(Group(names[at], colour, numbers == at) for at, colour in colours)]
+
+
+def by_score(judged: np.ndarray, p_values: np.ndarray) -> list[Group]:
+    """In bands of the p-value, which reads the same for every method."""
+    bands = np.searchsorted(-np.array(_P_VALUES), -p_values, "right")
+    names = ["ordinary", *(f"1 in {round(1 / p)}" for p in _P_VALUES)]
+    names[-1] += " or rarer"
+    shades = enumerate(zip(names, _SCORE_COLOURS, strict=True))
+    scored = (Group(name, colour, judged & (bands == band)) for band, (name, colour) in shades)
+    return [Group("reference", style.NEUTRAL, ~judged), *scored]
+
+
+def map_figure(
+    layout: Layout,
+    groups: list[Group],
+    flagged: np.ndarray,
+    *,
+    ellipses: bool = True,
+    marker: int | None = None,
+    height: int = 600,
+) -> go.Figure:
+    """Flagged images are crosses. A point's `customdata` is its row; `marker` points one out."""
+    traces = [
+        trace for at, group in enumerate(groups) for trace in _points(layout, at, group, flagged)
+    ]
+    blank = {"showticklabels": False, "showgrid": False, "showline": False}
+    shown = layout.xy[np.any([group.members for group in groups], axis=0)]
+    low, high = (shown.min(axis=0), shown.max(axis=0)) if len(shown) else (np.zeros(2),) * 2
+    margin = 0.05 * (high - low) + 1e-6
+    x_range, y_range = np.stack([low - margin, high + margin], axis=1).tolist()
+    figure = style.figure(
+        *traces,
+        height=height,
+        showlegend=True,
+        legend={"itemsizing": "constant", "y": 0, "yanchor": "top", "tracegroupgap": 0},
+        xaxis=blank | {"range": x_range},
+        yaxis=blank | {"range": y_range},
+    )
+    if ellipses and len(layout.classes) <= MOST_CLASSES:
+        _add_classes(figure, layout, {group.name: group.colour for group in groups})
+    if marker is not None:
+        x, y = layout.xy[marker].tolist()
+        pointer = {"arrowcolor": style.NEUTRAL, "arrowhead": 2, "arrowwidth": 2, "standoff": 3}
+        side = 1 if x < np.mean(x_range) else -1
+        rise = -1 if y < np.mean(y_range) else 1
+        figure.add_annotation(
+            x=x, y=y, ax=45 * side, ay=35 * rise, text="<b>this image</b>", **pointer
+        )
+    return figure
+
+
+def _points(layout: Layout, at: int, group: Group, flagged: np.ndarray) -> Iterator[go.Scatter]:
+    size = float(np.interp(np.log10(len(layout.xy)), [2, 4, 5], [9, 4, 2]))
+    faint = group.colour == style.NEUTRAL
+    dot = {"size": size, "opacity": 0.35 if faint else 0.7}
+    cross = {"size": size + 2, "symbol": "x", "opacity": 0.85}
+    parts = [(group.members & ~flagged, dot), (group.members & flagged, cross)]
+    for position, (members, marker) in enumerate(part for part in parts if part[0].any()):
+        rows = np.flatnonzero(members).astype(np.int32)
+        yield go.Scatter(
+            x=layout.xy[rows, 0].astype(np.float32),
+            y=layout.xy[rows, 1].astype(np.float32),
+            customdata=rows,
+            mode="markers",
+            marker=marker | {"color": group.colour},
+            name=text.plotly(group.name),
+            legendgroup=str(at),
+            showlegend=position == 0,
+            hoverinfo="name",
+        )
+
+
+def _add_classes(figure: go.Figure, layout: Layout, colours: Mapping[str, str]) -> None:
+    shapes, names = [], []
+    for name, (x, y) in zip(layout.classes, layout.centres.tolist(), strict=True):
+        colour = colours.get(name, style.NEUTRAL)
+        for share, dash in ((0.5, "solid"), (0.95, "dot")):
+            corners = "L".join(f"{x:.5g},{y:.5g}" for x, y in layout.outline(name, share))
+            line = {"color": colour, "width": 1.3, "dash": dash}
+            fill = style.translucent(colour, 0.04)
+            shapes.append({"type": "path", "path": f"M{corners}Z", "line": line, "fillcolor": fill})
+        names.append(
+            {"x": x, "y": y, "text": f"<b>{text.plotly(name[:30])}</b>", "showarrow": False}
+        )
+    figure.update_layout(shapes=shapes, annotations=names)

@@ -1,0 +1,1 @@
+"""Maps of images in two dimensions. They are for looking: nothing is ever scored on one."""

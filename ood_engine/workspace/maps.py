@@ -1,0 +1,81 @@
+"""A study's maps and clusters as pages ask for them and read them. `map_tasks` makes them."""
+
+import functools
+from collections.abc import Collection
+
+import numpy as np
+
+from ood_engine.projection.layout import Layout
+from ood_engine.workspace import runner
+from ood_engine.workspace.analysis import Analysis
+from ood_engine.workspace.jobs import Job
+from ood_engine.workspace.study import Study
+from ood_engine.workspace.verdicts import Verdicts
+
+NEIGHBOURS, MIN_DISTANCE = 15, 0.1
+_UMAP_TASK = "workspace.map_tasks:umap"
+
+
+def linear(study: Study, analysis: Analysis, focus: Collection[str] = ()) -> Job:
+    params = {"analysis": analysis.id, "focus": sorted(focus)}
+    return runner.submit(study.folder, "workspace.map_tasks:linear", params, keep=12)
+
+
+def umap(
+    study: Study,
+    analysis: Analysis,
+    neighbours: int = NEIGHBOURS,
+    min_distance: float = MIN_DISTANCE,
+) -> Job:
+    """The layout is the same for every method and threshold."""
+    params = _umap_params(analysis, neighbours, min_distance)
+    return runner.submit(study.folder, _UMAP_TASK, params, lane="map", keep=12)
+
+
+def finished_umap(study: Study, analysis: Analysis) -> Job | None:
+    """The default UMAP, if it is there already."""
+    job = Job.of(study.folder, _UMAP_TASK, _umap_params(analysis, NEIGHBOURS, MIN_DISTANCE))
+    return job if job.status.state == "done" else None
+
+
+def _umap_params(analysis: Analysis, neighbours: int, min_distance: float) -> dict[str, object]:
+    return {"analysis": analysis.id, "neighbours": neighbours, "min_distance": min_distance}
+
+
+def clusters(study: Study, verdicts: Verdicts) -> Job:
+    params = {
+        "analysis": verdicts.analysis.id,
+        "method": verdicts.method.name,
+        "false_alarm": verdicts.false_alarm,
+    }
+    return runner.submit(study.folder, "workspace.map_tasks:clusters", params, keep=12)
+
+
+@functools.lru_cache(maxsize=8)
+def read_layout(job_id: str) -> Layout:
+    return Layout.load(Job.by_id(job_id).folder / "layout.npz")
+
+
+def read_clusters(job: Job) -> list[tuple[np.ndarray, str]]:
+    """For each cluster, largest first: its rows, the most typical first, and its nearest class."""
+    with np.load(job.folder / "clusters.npz") as saved:
+        rows = np.split(saved["rows"], np.cumsum(saved["sizes"]))[:-1]
+        return list(zip(rows, saved["classes"].tolist(), strict=True))
+
+
+def classes_of(analysis: Analysis) -> np.ndarray:
+    """For each row, its own class if that is a known one, and otherwise the predicted class."""
+    rows = analysis.rows
+    labels = rows.label.astype(object)
+    known = analysis.in_role("reference", "known") & labels.isin(reference_labels(analysis))
+    return labels.where(known, rows.prediction.astype(object)).fillna(analysis.classes[0]).values
+
+
+def reference_labels(analysis: Analysis) -> list[str]:
+    return analysis.rows.label[analysis.in_role("reference")].tolist()
+
+
+def coverage(layout: Layout, verdicts: Verdicts, share: float) -> float | None:
+    """The share of unseen known images that lie within their own class's ellipse."""
+    rows = np.flatnonzero(verdicts.known)
+    return layout.coverage(rows, classes_of(verdicts.analysis)[rows], share)

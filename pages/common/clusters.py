@@ -1,0 +1,51 @@
+"""Flagged images as clusters of look-alikes, each of which can be reviewed at once."""
+
+import numpy as np
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.workspace import maps
+from ood_engine.workspace.verdicts import Verdicts
+from pages.common import gallery, map_view, review, state, waiting
+
+_AT_FIRST = 5
+
+
+def show(verdicts: Verdicts) -> None:
+    st.subheader("Kinds of flagged images")
+    if not verdicts.flagged.any():
+        st.caption("No image is flagged. Add images to be judged, or raise the false-alarm rate.")
+        return
+    job = maps.clusters(state.study(), verdicts)
+    if not waiting.watch(job, "Grouping look-alikes"):
+        return
+    found = maps.read_clusters(job)
+    alone = verdicts.flagged.copy()
+    for rows, _ in found:
+        alone[rows] = False
+    st.caption(
+        f"{text.count(len(found), 'cluster')} of look-alikes among the "
+        f"{text.count(int(verdicts.flagged.sum()), 'flagged image')}, largest first."
+    )
+    shown = st.session_state.get("clusters_shown", _AT_FIRST)
+    for number, (rows, nearest) in enumerate(found[:shown]):
+        has_classes = len(verdicts.analysis.classes) > 1
+        note = f"Nearest known class: {text.markdown(nearest)}" if has_classes else ""
+        _card(verdicts, rows, f"{len(rows):,} images like these", note, f"cluster-{number}")
+    if len(found) > shown:
+        more = {"clusters_shown": shown + 2 * _AT_FIRST}
+        st.button("Show more clusters", on_click=st.session_state.update, args=(more,))
+    if alone.any():
+        title = f"{text.count(int(alone.sum()), 'image')} in no cluster"
+        _card(verdicts, verdicts.most_unusual_first(alone), title, "Most unusual first", "alone")
+
+
+def _card(verdicts: Verdicts, rows: np.ndarray, title: str, note: str, key: str) -> None:
+    with st.container(border=True, key=key):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{title}**  \n:small[:gray[{note} ]]", width="stretch")
+            if st.button("Select", key=f"{key}-select", icon=":material/my_location:"):
+                map_view.select(verdicts, rows, reveal=True)
+                st.rerun()
+            review.buttons(verdicts, rows, key)
+        gallery.gallery(verdicts, rows, f"{key}-images", width=96, page_size=12, one_row=True)

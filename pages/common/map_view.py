@@ -1,0 +1,113 @@
+"""The map as pages draw it, and the images selected on it."""
+
+import os
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from ood_engine.figures import map as figures
+from ood_engine.workspace import maps
+from ood_engine.workspace.jobs import Job
+from ood_engine.workspace.verdicts import Verdicts
+from pages.common import components, gallery, state, waiting
+
+COLOURINGS = ["Verdict", "Score", "Set", "Class"]
+
+
+def warm_up() -> None:
+    """Start on the default UMAP before anybody asks for it, since its first use compiles."""
+    if os.environ.get("OOD_LENS_WARM_UP") != "0" and (verdicts := state.ready_verdicts()):
+        maps.umap(state.study(), verdicts.analysis)
+
+
+def umap_settings(*, adjustable: bool) -> tuple[int, float]:
+    neighbours = st.select_slider(
+        "UMAP: neighbours",
+        [5, 10, 15, 30, 50, 100],
+        maps.NEIGHBOURS,
+        help="Few show small groups; many show the whole.",
+        key="neighbours",
+        persist_state="session",
+        disabled=not adjustable,
+    )
+    min_distance = st.select_slider(
+        "UMAP: minimum distance",
+        [0.0, 0.05, 0.1, 0.25, 0.5, 0.8],
+        maps.MIN_DISTANCE,
+        help="How tightly look-alikes may be packed.",
+        key="min_distance",
+        persist_state="session",
+        disabled=not adjustable,
+    )
+    return neighbours, min_distance
+
+
+def draw(verdicts: Verdicts, job: Job, colouring: str, shown: np.ndarray, ellipses: bool) -> None:
+    """The map of a finished `job`, with the rows that are `shown`."""
+    layout = maps.read_layout(job.id)
+    groups = [g._replace(members=g.members & shown) for g in _groups(verdicts, colouring)]
+
+    def lasso(sent: dict[str, Any]) -> None:
+        visible = [g.members for at, g in enumerate(groups) if at not in sent["hidden"]]
+        inside = layout.within(sent["outline"]) & np.any(visible, axis=0)
+        # Judged images first: a reference image has no verdict to review.
+        parts = [inside & verdicts.judged, inside & ~verdicts.judged]
+        select(verdicts, np.concatenate([verdicts.most_unusual_first(part) for part in parts]))
+
+    figure = figures.map_figure(layout, groups, verdicts.flagged, ellipses=ellipses)
+    rows = selected(verdicts)
+    chosen = components.packed(np.isin(np.arange(len(shown)), rows), "uint8") if len(rows) else None
+    data = {"figure": figure.to_json(), "layoutId": job.id, "selected": chosen, "tools": True}
+    reveals = st.session_state.get("map_reveals", 0)
+    _mount(verdicts, data | {"reveals": reveals}, "map", rows, lasso=lasso)
+
+
+def locate(verdicts: Verdicts, row: int) -> None:
+    """A small map that points out one image: UMAP if that is ready, else the linear view."""
+    study = state.study()
+    job = maps.finished_umap(study, verdicts.analysis) or maps.linear(study, verdicts.analysis)
+    if not waiting.watch(job, "Drawing the map"):
+        return
+    groups = _groups(verdicts, "Verdict")
+    figure = figures.map_figure(
+        maps.read_layout(job.id), groups, verdicts.flagged, marker=row, height=300
+    )
+    data = {"figure": figure.to_json(), "layoutId": job.id, "selected": None, "tools": False}
+    _mount(verdicts, data, "small-map", np.array([], int))
+
+
+def select(verdicts: Verdicts, rows: np.ndarray, *, reveal: bool = False) -> None:
+    """With `reveal`, the page scrolls to the map."""
+    st.session_state.map_selection = (verdicts.analysis.id, rows)
+    st.session_state.map_reveals = st.session_state.get("map_reveals", 0) + reveal
+
+
+def selected(verdicts: Verdicts) -> np.ndarray:
+    """They stay selected when the threshold, the method or the view changes."""
+    analysis_id, rows = st.session_state.get("map_selection", (None, None))
+    return rows if analysis_id == verdicts.analysis.id else np.array([], int)
+
+
+def _mount(
+    verdicts: Verdicts, data: dict[str, Any], key: str, browsed: np.ndarray, **handlers: Any
+) -> None:
+    cards = gallery.cards(verdicts, np.arange(len(verdicts.rows)))
+    row = components.mount("map", data | {"cards": cards}, key, ["open"], **handlers).open
+    if row is not None:
+        if row not in browsed:
+            alike = verdicts.judged if verdicts.judged[row] else ~verdicts.judged
+            browsed = verdicts.most_unusual_first(alike)
+        gallery.inspect(verdicts, browsed, int(np.argmax(browsed == row)))
+
+
+def _groups(verdicts: Verdicts, colouring: str) -> list[figures.Group]:
+    analysis = verdicts.analysis
+    if colouring == "Score":
+        return figures.by_score(verdicts.judged, verdicts.p_values)
+    if colouring == "Class":
+        return figures.by_class(maps.classes_of(analysis))
+    if colouring == "Set":
+        sets = {key: analysis.in_set(key[0]) for key in analysis.sets.items()}
+        return figures.by_set({("reference", "reference"): ~verdicts.judged} | sets)
+    return figures.by_verdict(verdicts.judged, verdicts.flagged)
