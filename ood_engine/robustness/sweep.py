@@ -1,0 +1,88 @@
+"""A detector run over the same images under many kinds and degrees of damage."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ood_engine import text
+from ood_engine.corruptions.catalogue import Condition, grid
+from ood_engine.data.sources import Source
+from ood_engine.detector import Detector
+from ood_engine.errors import UserError
+from ood_engine.evaluation import unseen_images
+from ood_engine.models.extract import Encoded
+from ood_engine.models.uncertainty import split_uncertainty
+from ood_engine.progress import Progress, silent
+from ood_engine.robustness.features import damaged_features, of_images, seconds_each
+from ood_engine.robustness.results import DEFAULT_IMAGES, OUTCOME, Sweep, sample
+
+log = logging.getLogger(__name__)
+
+
+def sweep(
+    detector: Detector,
+    known: Source,
+    novel: Iterable[Source] = (),
+    conditions: Sequence[Condition] | None = None,
+    images: int = DEFAULT_IMAGES,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Sweep:
+    """Damage up to `images` known images, and as many from the `novel` sets together."""
+    if images < 1:
+        raise UserError("The sample needs at least one image.")
+    encoder = of_images(detector.model.encoder)
+    conditions = grid() if conditions is None else conditions
+
+    def sampled(name: str, sources: Iterable[Source]) -> Encoded:
+        whole = Encoded.join([unseen_images(detector, name, s, progress)[0] for s in sources])
+        return whole.take(sample(whole.digests, images))
+
+    familiar, unfamiliar = sampled("the known set", [known]), sampled("a novel set", novel)
+    counts = len(familiar.items), len(unfamiliar.items)
+    damaged = sum(severity > 0 for _, severity in conditions)
+    log.info(
+        "Damaging %s known and %s novel images in %s: about %s, less what is cached.",
+        *counts,
+        text.count(damaged, "way"),
+        text.duration(damaged * sum(counts) * seconds_each(encoder)),
+    )
+    chosen = Encoded.join([familiar, unfamiliar])
+    return measure(detector, chosen, counts[0], conditions, seed=seed, progress=progress)
+
+
+def measure(
+    detector: Detector,
+    images: Encoded,
+    known: int,
+    conditions: Sequence[Condition],
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Sweep:
+    """Sweep `images`, of which the first `known` are known and the rest novel."""
+    encoder, count = of_images(detector.model.encoder), len(images.items)
+    distinct = list(dict.fromkeys(Sweep.key(condition) for condition in conditions))
+    outcomes = np.zeros((len(distinct), count), OUTCOME)
+    done = 0
+    for batch in np.array_split(np.arange(count), -(-count // encoder.batch_size)):
+        each = damaged_features(encoder, images.take(batch), distinct, seed)
+        for at, features in enumerate(each):
+            outcomes[at, batch] = _judge(detector, features)
+            done += len(batch)
+            progress("Damaging and scoring", done, outcomes.size)
+    classes = detector.model.classes
+    numbers = {name: number for number, name in enumerate(classes) if len(classes) > 1}
+    labels = np.array([numbers.get(item.label or "", -1) for item in images.items[:known]])
+    by_condition = dict(zip(distinct, outcomes, strict=True))
+    return Sweep(list(conditions), by_condition, labels, detector.threshold)
+
+
+def _judge(detector: Detector, features: np.ndarray) -> np.ndarray:
+    outputs = detector.model.outputs(features)
+    confidence, guess = outputs.logits.softmax(dim=1).max(dim=1)
+    _, data, distributional = split_uncertainty(outputs.logits)
+    columns = (detector.scorer(outputs), guess, confidence, data, distributional)
+    return np.rec.fromarrays([column.cpu().numpy() for column in columns], dtype=OUTCOME)
