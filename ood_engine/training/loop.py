@@ -35,9 +35,12 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor, clip: float | None =
     optimiser.zero_grad()
     loss.backward()
     if clip is not None:
-        parameters = [p for group in optimiser.param_groups for p in group["params"]]
-        nn.utils.clip_grad_norm_(parameters, clip)
+        nn.utils.clip_grad_norm_(_parameters(optimiser), clip)
     optimiser.step()
+
+
+def _parameters(optimiser: torch.optim.Optimizer) -> list[Tensor]:
+    return [parameter for group in optimiser.param_groups for parameter in group["params"]]
 
 
 @contextmanager
@@ -119,8 +122,12 @@ class Loop:
         description, tensors = bundle.read(checkpoint, "checkpoint")
         self.module.load_state_dict(bundle.unnest("module", tensors))
         stored = self.optimiser.state_dict()
+        parameters = _parameters(self.optimiser)
         for name, tensor in bundle.unnest("optimiser", tensors).items():
             number, _, key = name.partition(".")
+            # Fused optimisers assume that state is laid out in memory as its parameter is.
+            if tensor.ndim > 1 and tensor.shape == parameters[int(number)].shape:
+                tensor = torch.empty_like(parameters[int(number)]).copy_(tensor)
             stored["state"].setdefault(int(number), {})[key] = tensor
         self.optimiser.load_state_dict(stored)
         return description["history"]

@@ -1,0 +1,1 @@
+"""Learning a score from many unlabelled rows and a few anomalies: Overlap loss and its rivals."""

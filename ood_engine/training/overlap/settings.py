@@ -1,0 +1,49 @@
+"""What can be chosen about a fit. Free of PyTorch, so that menus can list it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+# Titles by name.
+LOSSES = {
+    "overlap": "Overlap",
+    "minus": "Minus",
+    "inverse": "Inverse",
+    "hinge": "Hinge",
+    "deviation": "Deviation",
+    "ordinal": "Ordinal",
+}
+NETWORKS = {
+    "mlp": "MLP",
+    "autoencoder": "Autoencoder",
+    "resnet": "ResNet",
+    "ft-transformer": "FT-Transformer",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    network: str = "mlp"
+    loss: str = "overlap"
+    optimiser: Literal["sgd", "rmsprop", "adamw"] = "adamw"
+    rate: float = 3e-3
+    decay: float = 0.01
+    bandwidth: float = 1.0
+    epochs: int = 20
+    steps: int | None = 15  # in an epoch; None for one pass over the unlabelled rows
+    patience: int | None = None  # epochs without a gain in the training rows' AUC-PR
+    noise: float = 0.0  # added to the inputs, which keeps a few anomalies from being memorised
+
+    def but(self, **changes: Any) -> "Settings":
+        return replace(self, **changes)
+
+
+def published(network: str = "mlp", loss: str = "overlap") -> Settings:
+    """The settings of the paper's code, which trains the rival losses with RMSprop."""
+    settings = Settings(network, loss, "sgd", rate=1e-3, decay=0.01, steps=None)
+    if loss != "overlap":
+        settings = settings.but(optimiser="rmsprop")
+    if network in ("resnet", "ft-transformer"):
+        settings = settings.but(epochs=100, patience=10)
+    if network == "ft-transformer":
+        settings = settings.but(optimiser="adamw", rate=1e-4, decay=1e-5, bandwidth=0.1)
+    return settings

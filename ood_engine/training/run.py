@@ -1,0 +1,121 @@
+"""A recipe, a model and examples put together on the loop."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ood_engine.errors import UserError
+from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.model import Model
+from ood_engine.progress import Progress, silent
+from ood_engine.training.augment import augment
+from ood_engine.training.graphs import Step
+from ood_engine.training.learner import Learner
+from ood_engine.training.loop import History, Loop, cosine, seeded
+from ood_engine.training.recipes import RECIPES
+from ood_engine.training.recipes.base import Batch, Examples, Terms, Update
+from ood_engine.training.settings import Settings
+
+_FEWEST_HEAD_STEPS, _MOST_HEAD_STEPS = 20, 400  # in an epoch
+# Networks that are known never to wait for the GPU, as a CUDA graph demands.
+_GRAPHABLE = ("Sequential", "ResNet", "VisionTransformer")
+
+
+class Run:
+    """Trains a copy of `model`, which must have a head."""
+
+    def __init__(self, model: Model, examples: Examples, settings: Settings) -> None:
+        assert model.head is not None
+        self.model, self.examples = model, examples
+        self.settings = settings = settings.completed(model)
+        recipe = RECIPES[settings.recipe]
+        with seeded(settings.seed):
+            head = recipe.head_for(model.head, examples, settings.depth, settings.options)
+            self.learner = Learner(model, head, settings.depth, bool(settings.freeze_norm))
+            self.recipe = recipe(self.learner, examples, settings.options)
+        self.epochs = settings.epochs or 0
+        self.optimiser = self._optimiser()
+
+    def finish(
+        self,
+        after_epoch: Callable[[History], bool | None] = lambda history: None,
+        progress: Progress = silent,
+        checkpoint: Path | None = None,
+    ) -> Model:
+        step_of = functools.cache(self._step)
+        loop = Loop(
+            self.recipe,
+            self.optimiser,
+            self._batches,
+            lambda epoch: step_of(self.recipe.update_for(epoch, self.epochs)),
+            self.epochs,
+            cosine,
+            self.settings.seed,
+            self._is_graphable(),
+        )
+        try:
+            with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+                loop.run(after_epoch, progress, checkpoint)
+        except torch.OutOfMemoryError as error:
+            advice = f"Choose a batch below {self.settings.batch}, or a shallower depth."
+            raise UserError(f"The GPU has too little memory for this run. {advice}") from error
+        used = dataclasses.replace(self.settings, options=self.recipe.settings)
+        notes: dict[str, Any] = {"recipe": self.recipe.name, "settings": dataclasses.asdict(used)}
+        if self.recipe.method:
+            notes["method"] = self.recipe.method
+        return dataclasses.replace(self.learner.into(self.model), notes=notes)
+
+    def _batches(self) -> list[tuple[Tensor, ...]]:
+        """Rows of known images and of outliers. A set that runs out is shuffled afresh."""
+        known, outliers = self.examples.inputs, self.examples.outliers
+        sizes = (self.settings.batch or 0, self.settings.outlier_batch or 0)
+        steps = max(1, round(len(known) / sizes[0]))
+        if self.settings.depth == "head":
+            steps = min(max(steps, _FEWEST_HEAD_STEPS), _MOST_HEAD_STEPS)
+
+        def rows(count: int, size: int) -> Tensor:
+            rounds = [torch.randperm(count) for _ in range(1 + steps * size // max(count, 1))]
+            return torch.cat(rounds)[: steps * size].view(steps, size).to(known.device)
+
+        return list(zip(rows(len(known), sizes[0]), rows(len(outliers), sizes[1]), strict=True))
+
+    def _step(self, update: Update) -> Step:
+        examples, settings, encoder = self.examples, self.settings, self.model.encoder
+
+        def step(known_rows: Tensor, outlier_rows: Tensor) -> Terms:
+            inputs = torch.cat([examples.inputs[known_rows], examples.outliers[outlier_rows]])
+            if settings.depth != "head" and isinstance(encoder, ImageEncoder):
+                inputs = augment(inputs, encoder.preprocessing.size, settings.shift, settings.flip)
+            known, outliers = inputs.split([len(known_rows), len(outlier_rows)])
+            return update(self.optimiser, Batch(known, examples.labels[known_rows], outliers))
+
+        return step
+
+    def _optimiser(self) -> torch.optim.Optimizer:
+        network, rate = self.learner.network, self.settings.learning_rate or 0.0
+        uses_sgd, device = self.settings.uses_sgd(self.model), self.model.encoder.device
+        body = [p for p in network.parameters() if p.requires_grad] if network is not None else []
+        in_body = set(body)
+        rest = [p for p in self.recipe.parameters() if p.requires_grad and p not in in_body]
+        boost = 10 if body and not uses_sgd else 1
+        groups = [
+            {"params": group, "lr": torch.tensor(lr, device=device) if self._on_cuda else lr}
+            for group, lr in ((body, rate), (rest, rate * boost))
+            if group
+        ]
+        if uses_sgd:
+            return torch.optim.SGD(groups, 0, 0.9, weight_decay=5e-4, nesterov=True, fused=True)
+        return torch.optim.AdamW(groups, weight_decay=0.01, fused=True, capturable=self._on_cuda)
+
+    @property
+    def _on_cuda(self) -> bool:
+        return self.model.encoder.device.type == "cuda"
+
+    def _is_graphable(self) -> bool:
+        network = self.learner.network
+        return self._on_cuda and (network is None or type(network).__name__ in _GRAPHABLE)
