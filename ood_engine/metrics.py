@@ -30,9 +30,14 @@ def separation(known: ArrayLike, novel: ArrayLike) -> Separation:
 
 def auroc(known: ArrayLike, novel: ArrayLike) -> float:
     """The chance that a novel image outscores a known one. Ties count a half."""
-    known, novel = np.sort(known), np.sort(novel)
-    beaten = np.searchsorted(known, novel, "left") + np.searchsorted(known, novel, "right")
-    return float(beaten.mean() / (2 * len(known)))
+    return float(placements(known, novel).mean())
+
+
+def placements(among: ArrayLike, scores: ArrayLike) -> np.ndarray:
+    """For each of `scores`, the share of `among` that it beats."""
+    among, scores = np.sort(among), np.asarray(scores)
+    beaten = np.searchsorted(among, scores, "left") + np.searchsorted(among, scores, "right")
+    return beaten / (2 * len(among))
 
 
 def aupr(known: ArrayLike, novel: ArrayLike) -> float:

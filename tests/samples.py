@@ -63,3 +63,16 @@ def shapes_study(shapes):
         study.add_source(role, str(shapes / role))
     study.save()
     return study
+
+
+def bursts(scenes, shots, seed=0, classes=4, width=64):
+    """(features, labels, scene numbers): each scene of each class is shot several times."""
+    features, labels = clusters([scenes] * classes, width, seed, apart=1.0)
+    jitter = np.random.default_rng(seed + 99).normal(0, 0.5, (len(labels) * shots, width))
+    shot = (np.repeat(features, shots, axis=0) + jitter).astype(np.float32)
+    return shot, np.repeat(labels, shots), np.repeat(np.arange(len(labels)), shots)
+
+
+def write_features(path, features, labels=None, **more):
+    np.savez(path, features=features, **more, **({} if labels is None else {"labels": labels}))
+    return path

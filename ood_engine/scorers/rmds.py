@@ -29,7 +29,10 @@ class RelativeMahalanobis(Scorer):
         # instead can invert the score when there are about as many images as dimensions.
         weighted = gaussians["means"] * (reference.class_sizes / len(reference)).sqrt()[:, None]
         _, spreads, axes = torch.linalg.svd(weighted.cpu().double(), full_matrices=False)
-        return gaussians | {"axes": axes.T.to(weighted), "variances": 1 + spreads.to(weighted) ** 2}
+        return gaussians | {
+            "axes": axes.T.to(weighted).contiguous(),
+            "variances": 1 + spreads.to(weighted) ** 2,
+        }
 
     def score(self, outputs: Outputs) -> Tensor:
         # Outside the span of the means both distances are equal, and cancel.

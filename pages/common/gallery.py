@@ -20,11 +20,15 @@ def gallery(
     page_size: int = 24,
     one_row: bool = False,
     empty: str = "No images.",
+    flagged: np.ndarray | None = None,
 ) -> None:
-    """`rows` of the analysis as pictures. With `one_row`, only as many as fit side by side."""
+    """`rows` of the analysis as pictures. With `one_row`, only as many as fit side by side.
+
+    `flagged`, for each row of the analysis, replaces the verdicts that are drawn.
+    """
     rows = rows[:page_size] if one_row else rows
     data = {
-        "cards": cards(verdicts, rows) | {"captions": captions and list(captions)},
+        "cards": cards(verdicts, rows, flagged) | {"captions": captions and list(captions)},
         "width": width,
         "pageSize": page_size,
         "oneRow": one_row,
@@ -42,7 +46,9 @@ def inspect(verdicts: Verdicts, rows: np.ndarray, position: int) -> None:
     st.switch_page("pages/inspect_image.py", query_params={"image": image})
 
 
-def cards(verdicts: Verdicts, rows: np.ndarray) -> dict[str, Any]:
+def cards(
+    verdicts: Verdicts, rows: np.ndarray, flagged: np.ndarray | None = None
+) -> dict[str, Any]:
     """What `Cards` in pictures.js unpacks."""
     table = verdicts.rows
     labels, predictions = table.label.cat, table.prediction.cat
@@ -68,7 +74,9 @@ def cards(verdicts: Verdicts, rows: np.ndarray) -> dict[str, Any]:
                 np.where(guesses < 0, 0, guesses + 1 + len(labels.categories)), "uint16"
             ),
             "confidence": components.packed(100 * table.confidence.to_numpy()[rows], "uint8"),
-            "flagged": components.packed(verdicts.flagged[rows], "uint8"),
+            "flagged": components.packed(
+                (verdicts.flagged if flagged is None else flagged)[rows], "uint8"
+            ),
             "mark": components.packed(marks, "uint8"),
         },
     }

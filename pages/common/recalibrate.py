@@ -22,9 +22,8 @@ def offer(verdicts: Verdicts, name: str) -> None:
     struck: set[int] = st.session_state.setdefault(f"struck-{verdicts.analysis.id}-{name}", set())
     st.caption("This sample is random. Click every image that is **not** of a known kind.")
     is_struck = np.isin(np.arange(len(sample)), list(struck))
-    cards = gallery.cards(verdicts, sample)
     # Verdicts are hidden, so that they do not sway the choice.
-    cards["columns"]["flagged"] = components.packed(np.zeros(len(sample)), "uint8")
+    cards = gallery.cards(verdicts, sample, flagged=np.zeros_like(verdicts.flagged))
     cards["columns"]["mark"] = components.packed(is_struck, "uint8")
     data = {
         "cards": cards,

@@ -12,7 +12,9 @@ import httpx
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-PATIENCE = 120_000  # ms; a busy machine must not fail a test
+PATIENCE = int(
+    os.environ.get("BROWSER_PATIENCE_MS", 120_000)
+)  # a busy machine must not fail a test
 expect.set_options(timeout=PATIENCE)
 
 

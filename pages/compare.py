@@ -1,0 +1,76 @@
+"""Which model and method is best here, and is the difference real?"""
+
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.figures.comparison import REAL_BELOW, ranking_chart
+from ood_engine.figures.scores import roc_curves
+from ood_engine.workspace.analysis import Analysis
+from ood_engine.workspace.compare import Contender, comparison, request_groups
+from pages.common import compare_views, components, state, waiting
+
+SHOWN, CURVES = 14, 4
+
+st.title("Compare")
+study, verdicts = state.study(), state.verdicts()
+if not (verdicts.known.any() and verdicts.novel.any()):
+    state.stop_with("To compare methods, add a known set and a novel set to evaluate them on.")
+
+analyses: dict[str, Analysis] = {study.model: verdicts.analysis}
+if others := [name for name in study.models if name != study.model]:
+    chosen = st.pills(
+        "Models",
+        list(study.models),
+        format_func=text.markdown,
+        selection_mode="multi",
+        default=[study.model],
+        key=f"compared-{study.id}",
+        persist_state="session",
+    )
+    for name in (name for name in others if name in chosen):
+        if found := state.ready_verdicts(name):
+            analyses[name] = found.analysis
+        else:
+            waiting.watch(state.analysis_job(name), f"Analysing with {name}")
+
+groups = request_groups(study, verdicts.analysis)
+waiting.require(groups, "Comparing")
+compared = comparison(analyses, groups)
+if compared is None:
+    state.stop_with("Every evaluation image was used to make one of these detectors. Add others.")
+novel_set = next(iter(compared.novel))
+if len(compared.novel) > 1:
+    options = list(compared.novel)
+    novel_set = st.segmented_control(
+        "Against", options, format_func=text.markdown, default=novel_set, required=True
+    )
+
+ranking = compared.ranking(novel_set, study.false_alarm)
+contenders = ranking.contender.tolist()
+names = (ranking.model + ": " + ranking.method if len(analyses) > 1 else ranking.method).tolist()
+in_use = contenders.index(Contender(study.model, verdicts.method.name))
+level = int((ranking.p >= REAL_BELOW).sum())
+rivals = f"{text.count(level, 'other is', 'others are')} not clearly behind" if level else ""
+st.header(f"{text.markdown(names[0])} leads; {rivals or 'all others are clearly behind'}.")
+
+
+def adopt(row: int) -> None:
+    state.update(**contenders[row]._asdict())
+
+
+left, right = st.columns([3, 2], gap="large")
+with left:
+    st.caption("Click a row to use that model and method. ▸ marks the one in use.")
+    rows = sorted({*range(min(SHOWN, len(ranking))), in_use})
+    shown = ranking.iloc[rows].reset_index(drop=True)
+    figure = ranking_chart(shown, [names[row] for row in rows], rows.index(in_use))
+    components.chart(figure, "ranking", lambda position: adopt(rows[position]))
+with right:
+    st.caption("The trade-off (ROC) of the leaders, and of the one in use.")
+    drawn = sorted({*range(min(CURVES, len(ranking))), in_use})
+    pairs = {names[row]: compared.pair(contenders[row], novel_set) for row in drawn}
+    components.chart(roc_curves(pairs, height=430), "roc")
+
+compare_views.full_table(compared, ranking, adopt)
+compare_views.softmax_against_energy(verdicts)
+compare_views.disagreements(verdicts, compared, dict(zip(contenders, names, strict=True)))
