@@ -17,6 +17,10 @@ def findings(table: pd.DataFrame, false_alarm: float) -> list[str]:
         return []
     clean = table[table.severity == 0].iloc[0]
     sentences = _false_alarms(damaged[damaged.corruption.isin(COMMON)], clean, false_alarm)
+    worst = _worst(damaged, clean, "false_alarm_rate", rises=True)
+    if worst is not None and not sentences:
+        change = _change(clean, worst, "false_alarm_rate")
+        sentences.append(f"False alarms rise most under {_where(worst)}: {change}.")
     if (worst := _worst(damaged, clean, "accuracy", rises=False)) is not None:
         sentences.append(
             f"Accuracy falls furthest under {_where(worst)}: {_change(clean, worst, 'accuracy')}."
@@ -33,7 +37,7 @@ def findings(table: pd.DataFrame, false_alarm: float) -> list[str]:
             f"AUROC {worst.auroc:.2f}, against {clean.auroc:.2f} when clean."
         )
     count = text.count(clean.known_images, "known image")
-    return sentences or [f"No damage makes a difference that shows clearly on {count}."]
+    return sentences or [f"None of this damage does harm that shows clearly on {count}."]
 
 
 def _false_alarms(damaged: pd.DataFrame, clean: Any, asked: float) -> list[str]:

@@ -1,0 +1,77 @@
+"""What each model gains in detection, and what it loses under damage."""
+
+import pandas as pd
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.corruptions.catalogue import COMMON, SEVERITIES, SIGMA, Condition, title
+from ood_engine.figures.dilemma import dilemma
+from ood_engine.robustness.dilemma import compare, trades
+from ood_engine.workspace.demo import DEMO_ID
+from ood_engine.workspace.sweeps import Plan
+from ood_engine.workspace.verdicts import Verdicts
+from pages.common import components, state, sweeps
+
+
+def draw(verdicts: Verdicts, images: int) -> None:
+    st.caption(
+        "Training on outliers teaches a model to doubt whatever looks unusual, and that may "
+        "include a noisy picture of something it knows. The best place is top right."
+    )
+    if not verdicts.novel.any() or verdicts.accuracy is None:
+        state.stop_with("This chart needs a novel set, and a known set with class folders.")
+    study, base = state.study(), verdicts.analysis.summary["model_notes"].get("base")
+    # Analysing one of a user's own models may take long, so they are added by hand.
+    usual = [name for name in study.models if study.id == DEMO_ID or name in (study.model, base)]
+    chosen = st.multiselect("Models", list(study.models), usual, **sweeps.kept("dilemma"))
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        condition = _choose_damage()
+        own = st.toggle("Each with the method it was trained for", True, **sweeps.kept("own"))
+
+    with st.container():
+        plans = {name: plan for name in chosen if (plan := _measured(name, own, condition, images))}
+    if plans:
+        _show(plans, condition)
+    if len(chosen) < 2:
+        advice = "Choose two or more models to compare. The Train page makes variants of this one."
+        st.info(advice, icon=":material/lightbulb:")
+
+
+def _choose_damage() -> Condition:
+    name = st.selectbox("Damage", [SIGMA, *COMMON], format_func=title, **sweeps.kept("damage"))
+    if name == SIGMA:
+        level = st.slider("σ, of 255 grey levels", 1.0, 100.0, 15.0, 0.5, "%g", **sweeps.kept("σ"))
+        return Condition(name, level)
+    return Condition(name, st.select_slider("Severity", SEVERITIES, 3, **sweeps.kept("level")))
+
+
+def _measured(model: str, own_method: bool, condition: Condition, images: int) -> Plan | None:
+    found = sweeps.verdicts_of(model, None)
+    if found and own_method:
+        found = sweeps.verdicts_of(model, found.analysis.summary["model_notes"].get("method"))
+    if found is None:
+        return None
+    if not found.novel.any() or found.accuracy is None:
+        st.caption(f"{text.markdown(model)} has no known and novel images that are new to it.")
+        return None
+    return sweeps.so_far(Plan(found, [condition._replace(severity=0), condition], images), model)
+
+
+def _show(plans: dict[str, Plan], condition: Condition) -> None:
+    notes = {name: plan.verdicts.analysis.summary["model_notes"] for name, plan in plans.items()}
+    tables = {name: plan.sweep.table for name, plan in plans.items()}
+    models = compare(tables, {name: notes[name].get("base") for name in plans}, condition)
+    components.chart(dilemma(models, condition), "dilemma")
+    st.caption("Arrows start at the model that each was trained from. Bars are 95% intervals.")
+    st.markdown("\n".join(f"- {text.markdown(sentence)}" for sentence in trades(models)))
+    figures = {
+        "Model": models.index,
+        "Method": [plan.verdicts.method.title for plan in plans.values()],
+        "AUROC, clean": models.clean_auroc.map("{:.3f}".format),
+        "Accuracy, clean": models.clean_accuracy.map(text.percent),
+        "Accuracy, damaged": models.accuracy.map(text.percent),
+        "False alarms, damaged": models.false_alarm_rate.map(text.percent),
+        "Silently wrong, damaged": models.silently_wrong.map(text.percent),
+        "Known images": models.known_images,
+    }
+    st.dataframe(pd.DataFrame(figures), hide_index=True)

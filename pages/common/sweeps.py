@@ -1,0 +1,70 @@
+"""A sweep on a page: a quick sample first, the rest in the background, a long one on request."""
+
+import time
+from typing import Any
+
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.workspace import sweeps
+from ood_engine.workspace.jobs import Job
+from ood_engine.workspace.sweeps import Plan
+from ood_engine.workspace.verdicts import Verdicts
+from pages.common import state, waiting
+
+
+def so_far(plan: Plan, title: str) -> Plan | None:
+    """The largest sample of `plan` that is done. Shows the progress of the rest, or its price."""
+    if not timed(plan.verdicts):
+        return None
+    # Once asked for, a sweep is cached, so another method need not ask again.
+    asked = st.session_state.setdefault("sweeps_asked", set())
+    work = (plan.verdicts.analysis.id, tuple(plan.conditions), plan.images)
+    if plan.job.exists:
+        asked.add(work)
+    best = None
+    for stage in (plan.quick(), plan):
+        if stage.seconds > sweeps.LONG and work not in asked and not stage.job.exists:
+            images = text.count(len(plan.known) + len(plan.novel), "image")
+            st.button(
+                f"{text.markdown(title)}: run on {images}, about {text.duration(plan.seconds)}",
+                key=f"ask-{plan.job.id}-{title}",
+                icon=":material/play_arrow:",
+                help="It runs in the background. Fewer images a cell make it quicker.",
+                on_click=asked.add,
+                args=(work,),
+            )
+            break
+        if not _watch(stage.submit(), title, patience=0 if best else 2 * (stage.seconds < 2)):
+            break
+        best = stage
+    return best
+
+
+def timed(verdicts: Verdicts) -> bool:
+    return _watch(sweeps.timing(verdicts.analysis), "Getting ready", patience=1)
+
+
+def verdicts_of(model: str, method: str | None) -> Verdicts | None:
+    """Another model's verdicts, or None while it is analysed. Without `method`, or where that
+    does not suit, the sidebar's applies."""
+    found = state.ready_verdicts(model)
+    if found is None:
+        waiting.watch(state.analysis_job(model), f"Analysing with {model}")
+        return None
+    chosen = found.analysis.methods.get(method or "", found.method)
+    rate = max(state.study().false_alarm, chosen.calibration.lowest_rate)
+    return Verdicts(found.analysis, chosen, rate)
+
+
+def kept(name: str) -> dict[str, Any]:
+    """Arguments for a widget that outlives a visit to Inspect, and belongs to one study."""
+    return {"key": f"{name}-{state.study_id()}", "persist_state": "session"}
+
+
+def _watch(job: Job, title: str, patience: float) -> bool:
+    """Waits up to `patience` seconds first, so that the page does not jump for a short job."""
+    until = time.monotonic() + patience
+    while job.status.active and time.monotonic() < until:
+        time.sleep(0.03)
+    return waiting.watch(job, title)

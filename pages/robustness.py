@@ -1,0 +1,37 @@
+"""What do noise, blur and weather do to accuracy and false alarms?"""
+
+import streamlit as st
+
+from ood_engine.corruptions.catalogue import grid
+from ood_engine.robustness.results import DEFAULT_IMAGES
+from ood_engine.workspace.sweeps import LONG, SIZES, Plan
+from pages.common import damage_view, dilemma_view, state, sweeps
+
+VIEWS = {"Noise, blur and weather": damage_view, "The sensitive-robust dilemma": dilemma_view}
+
+heading = st.container(horizontal=True, vertical_alignment="bottom")
+heading.title("Robustness", width="stretch")
+verdicts = state.verdicts()
+if (verdicts.rows.kind == "features").any():
+    state.stop_with("Damage needs pictures, and this study holds precomputed features.")
+if not verdicts.known.any():
+    state.stop_with("Add a known set: further images of the known classes, to be damaged here.")
+if not sweeps.timed(verdicts):
+    st.stop()
+
+# As many as let one corruption be swept without asking.
+affordable = Plan(verdicts, grid(["fog"]), DEFAULT_IMAGES).within(LONG).images
+images = heading.selectbox(
+    "Images a cell",
+    SIZES,
+    SIZES.index(affordable),
+    help="At most this many known images, and as many novel ones, for each kind of damage.",
+    width=150,
+    **sweeps.kept(f"images-{verdicts.analysis.id}"),
+)
+for tab, view in zip(
+    st.tabs(list(VIEWS), key="view", on_change="rerun"), VIEWS.values(), strict=True
+):
+    if tab.open:
+        with tab:
+            view.draw(verdicts, images)
