@@ -31,7 +31,7 @@ with right:
         st.badge("Reference image", icon=":material/book:", color="gray")
     if not np.isnan(score):
         p_value = verdicts.p_values[row]
-        st.markdown(f"**{rarity(p_value)}** :gray[p = {p_value:.2g}]")
+        st.markdown(f"**{rarity(p_value)}** (p&nbsp;=&nbsp;{p_value:.2g})")
     label = f", labelled {image.label}" if isinstance(image.label, str) else ""
     where = f"{image['name']}, in {image.set}{label}."
     if verdicts.judged[row] and image.seen:

@@ -42,7 +42,8 @@ class ImageMap {
     if (data.reveals > before?.reveals) this.plot.scrollIntoView({ behavior: "smooth", block: "center" });
     if (before?.figure === data.figure && before.selected?.base64 === data.selected?.base64) return;
     const figure = JSON.parse(data.figure);
-    const { xaxis, yaxis } = figure.layout;
+    const { xaxis, yaxis, height } = figure.layout;
+    this.plot.style.height = `${height}px`; // the page does not jump when Plotly has loaded
     this.whole = { "xaxis.range": [...xaxis.range], "yaxis.range": [...yaxis.range] };
     if (before?.layoutId === data.layoutId && this.plot.layout) {
       [xaxis.range, yaxis.range] = [this.plot.layout.xaxis.range, this.plot.layout.yaxis.range];

@@ -9,12 +9,14 @@ import torch
 import torch.nn.functional as F
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
+from sklearn.cluster import KMeans
 from torch import Tensor
 
 from ood_engine.models.model import Model
 from ood_engine.neighbours import nearest
 
 _SMALLEST = 3
+_ALWAYS_WHOLE = 100
 _MOST_LINKED = 3000
 _VOTERS = 50
 
@@ -29,22 +31,35 @@ def find_clusters(
 ) -> list[Cluster]:
     """Largest first, from the features of `flagged` images and of a labelled `reference`.
 
-    On average, a cluster's images are about as alike as two images of one known class. Images
+    On average, a cluster's images are at least as alike as two images of one known class. Images
     with fewer than two such look-alikes belong to none.
     """
     if len(flagged) < _SMALLEST:
         return []
     points, known = model.outputs(flagged).unit, model.outputs(reference).unit
     numbers = _link(points, _class_likeness(known, labels))
+    limit = max(_ALWAYS_WHOLE, len(points) // 10)
+    linked = (np.flatnonzero(numbers == number) for number in np.unique(numbers[numbers >= 0]))
     found = []
-    for number in np.flatnonzero(np.bincount(numbers[numbers >= 0], minlength=1) >= _SMALLEST):
-        members = np.flatnonzero(numbers == number)
+    for members in (part for whole in linked for part in _divide(points, whole, limit)):
+        if len(members) < _SMALLEST:
+            continue
         typical = points[members] @ points[members].mean(dim=0)
         members = members[typical.argsort(descending=True, stable=True).cpu().numpy()]
         matches = nearest(points[members[:: 1 + len(members) // _VOTERS]], known, 1)[1]
         votes = Counter(labels[row] for row in matches[:, 0].tolist())
         found.append(Cluster(members, votes.most_common(1)[0][0]))
     return sorted(found, key=lambda cluster: -len(cluster.members))
+
+
+def _divide(points: Tensor, members: np.ndarray, limit: int) -> list[np.ndarray]:
+    """A classifier crowds all that it has not learnt into one corner, which would be one lump."""
+    if len(members) <= limit:
+        return [members]
+    crowd = points[members].cpu().numpy()
+    count = min(-(-len(members) // limit), len(np.unique(crowd, axis=0)))
+    parts = KMeans(count, random_state=0).fit_predict(crowd)
+    return [members[parts == part] for part in range(count)]
 
 
 def _class_likeness(known: Tensor, labels: Sequence[str]) -> float:

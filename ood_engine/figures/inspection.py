@@ -34,7 +34,8 @@ def opinions(p_values: Mapping[str, float], false_alarm: float, lowest: float) -
     figure = _bars(list(ranked), rarities, notes, colours, axis)
     line = {"color": style.FLAGGED, "width": 1, "dash": "dot"}
     at = 1 / false_alarm
-    return figure.add_shape(type="line", x0=at, x1=at, yref="paper", y0=0, y1=1, line=line)
+    upright = {"x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1}
+    return figure.add_shape(type="line", layer="below", line=line, **upright)
 
 
 def uncertainty(splits: Mapping[str, tuple[float, float]]) -> go.Figure:

@@ -68,8 +68,11 @@ def map_figure(
     height: int = 600,
 ) -> go.Figure:
     """Flagged images are crosses. A point's `customdata` is its row; `marker` points one out."""
+    size = float(np.interp(np.log10(len(layout.xy)), [2, 4, 5], [9, 4, 2])) * (height / 600) ** 0.5
     traces = [
-        trace for at, group in enumerate(groups) for trace in _points(layout, at, group, flagged)
+        trace.update(legendgroup=str(at))
+        for at, group in enumerate(groups)
+        for trace in _points(layout, group, flagged, size)
     ]
     blank = {"showticklabels": False, "showgrid": False, "showline": False}
     shown = layout.xy[np.any([group.members for group in groups], axis=0)]
@@ -97,8 +100,7 @@ def map_figure(
     return figure
 
 
-def _points(layout: Layout, at: int, group: Group, flagged: np.ndarray) -> Iterator[go.Scatter]:
-    size = float(np.interp(np.log10(len(layout.xy)), [2, 4, 5], [9, 4, 2]))
+def _points(layout: Layout, group: Group, flagged: np.ndarray, size: float) -> Iterator[go.Scatter]:
     faint = group.colour == style.NEUTRAL
     dot = {"size": size, "opacity": 0.35 if faint else 0.7}
     cross = {"size": size + 2, "symbol": "x", "opacity": 0.85}
@@ -112,7 +114,6 @@ def _points(layout: Layout, at: int, group: Group, flagged: np.ndarray) -> Itera
             mode="markers",
             marker=marker | {"color": group.colour},
             name=text.plotly(group.name),
-            legendgroup=str(at),
             showlegend=position == 0,
             hoverinfo="name",
         )

@@ -21,6 +21,7 @@ MOST_FITTED = 20_000
 _FEWEST = 10
 _EPOCHS = 200
 _PLACED_AT_ONCE = 8192
+_STRAY = 4  # times a class's median distance from its middle
 
 
 def umap_layout(
@@ -99,7 +100,13 @@ def _clouds(xy: np.ndarray, labels: Sequence[str]) -> tuple[list[str], np.ndarra
     """The classes of three or more images, with the mean and covariance of each on the map."""
     names = np.asarray(labels, object)
     clouds = {name: xy[names == name] for name in sorted(set(labels))}
-    clouds = {name: cloud for name, cloud in clouds.items() if len(cloud) >= 3}
+    clouds = {name: _without_strays(cloud) for name, cloud in clouds.items() if len(cloud) >= 3}
     centres = [cloud.mean(axis=0) for cloud in clouds.values()]
     covariances = [np.cov(cloud.T) + 1e-4 * np.eye(2) for cloud in clouds.values()]
     return list(clouds), np.reshape(centres, (-1, 2)), np.reshape(covariances, (-1, 2, 2))
+
+
+def _without_strays(cloud: np.ndarray) -> np.ndarray:
+    """A few images among another class would stretch the ellipse across the map."""
+    distances = np.linalg.norm(cloud - np.median(cloud, axis=0), axis=1)
+    return cloud[distances <= _STRAY * np.median(distances)]

@@ -27,7 +27,7 @@ def current(verdicts: Verdicts) -> int:
         if linked:
             st.info("That image is not in this study. Here is the most unusual one that is.")
         row = int(verdicts.most_unusual_first(verdicts.judged)[0])
-    link = {"study": state.study_id(), "image": verdicts.rows.id.iat[row]}
+    link = {"image": verdicts.rows.id.iat[row], "study": state.study_id()}
     if st.query_params.to_dict() != link:
         st.query_params.from_dict(link)
     return row

@@ -30,22 +30,24 @@ def show(verdicts: Verdicts) -> None:
     shown = st.session_state.get("clusters_shown", _AT_FIRST)
     for number, (rows, nearest) in enumerate(found[:shown]):
         has_classes = len(verdicts.analysis.classes) > 1
-        note = f"Nearest known class: {text.markdown(nearest)}" if has_classes else ""
+        note = f":small[Nearest known class: {text.markdown(nearest)}]" if has_classes else ""
         _card(verdicts, rows, f"{len(rows):,} images like these", note, f"cluster-{number}")
     if len(found) > shown:
         more = {"clusters_shown": shown + 2 * _AT_FIRST}
         st.button("Show more clusters", on_click=st.session_state.update, args=(more,))
     if alone.any():
         title = f"{text.count(int(alone.sum()), 'image')} in no cluster"
-        _card(verdicts, verdicts.most_unusual_first(alone), title, "Most unusual first", "alone")
+        _card(verdicts, verdicts.most_unusual_first(alone), title, "", "alone")
 
 
 def _card(verdicts: Verdicts, rows: np.ndarray, title: str, note: str, key: str) -> None:
+    # The most typical alone would look more alike than the images that a click then marks.
+    shown = np.concatenate([rows[:1], np.random.default_rng(0).permutation(rows[1:])])
     with st.container(border=True, key=key):
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{title}**  \n:small[:gray[{note} ]]", width="stretch")
+            st.markdown(f"**{title}**  \n{note}", width="stretch")
             if st.button("Select", key=f"{key}-select", icon=":material/my_location:"):
                 map_view.select(verdicts, rows, reveal=True)
                 st.rerun()
             review.buttons(verdicts, rows, key)
-        gallery.gallery(verdicts, rows, f"{key}-images", width=96, page_size=12, one_row=True)
+        gallery.gallery(verdicts, shown, f"{key}-images", width=96, one_row=True)

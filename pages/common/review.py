@@ -19,7 +19,7 @@ def buttons(verdicts: Verdicts, rows: np.ndarray, key: str, *, shortcuts: bool =
     """Review all of `rows`. A button is lit if they all have its mark, and then clears it."""
     study, digests = state.study(), verdicts.rows.digest.iloc[rows].tolist()
     marks = {study.marks.get(digest) for digest in digests}
-    with st.container(horizontal=True, width="content"):
+    with st.container(horizontal=True, width="content", gap="xsmall"):
         for mark, (label, icon, shortcut) in _BUTTONS.items():
             lit = marks == {mark}
             st.button(
