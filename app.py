@@ -24,6 +24,7 @@ PAGES = [
     ("doe_lab", "DOE lab", "science"),
     ("robustness", "Robustness", "rainy"),
     ("few_labels", "Few labels", "label"),
+    ("share", "Share", "ios_share"),
 ]
 
 

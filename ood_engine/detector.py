@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detector:
+    COLUMNS: ClassVar[dict[str, str]] = {
+        "path": "string",
+        "prediction": "string",
+        "score": "float64",
+        "p_value": "float64",
+        "flagged": "boolean",
+        "error": "string",
+    }
+
     model: Model
     scorer: Scorer
     calibration: Calibration
@@ -119,16 +128,16 @@ class Detector:
             outputs = self.model.outputs(encoded.features)
             scores[ok] = self.scorer(outputs).cpu().numpy()
             predictions[ok] = self.model.predictions(outputs)
-        return pd.DataFrame(
-            {
-                "path": pd.array([item.name for item in encoded.items], dtype="string"),
-                "prediction": pd.array(predictions, dtype="string"),
-                "score": scores,
-                "p_value": self.calibration.p_values(scores),
-                "flagged": pd.arrays.BooleanArray(scores > self.threshold, ~ok),
-                "error": pd.array([error or None for error in encoded.errors], dtype="string"),
-            }
+        values = (
+            [item.name for item in encoded.items],
+            predictions,
+            scores,
+            self.calibration.p_values(scores),
+            pd.arrays.BooleanArray(scores > self.threshold, ~ok),
+            [error or None for error in encoded.errors],
         )
+        typed = zip(self.COLUMNS.items(), values, strict=True)
+        return pd.DataFrame({name: pd.array(column, dtype) for (name, dtype), column in typed})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         description: dict[str, Any] = {

@@ -6,10 +6,21 @@ import streamlit as st
 from ood_engine import text
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace.demo import DEMO_ID
-from pages.common import components, dropped, gallery, notices, state
+from ood_engine.workspace.study import Study
+from pages.common import components, dropped, gallery, notices, state, tour
+
+if step := tour.step():
+    tour.show(step)
+    st.stop()
 
 study = state.study()
-st.title(text.markdown(study.name))
+with st.container(horizontal=True, vertical_alignment="center"):
+    st.title(text.markdown(study.name), width="stretch")
+    kind = "primary" if study.id == DEMO_ID else "tertiary"
+    st.button("Take the five-step tour", type=kind, icon=":material/tour:", on_click=tour.start)
+    if study.id == DEMO_ID and st.button("Use my own images", icon=":material/upload:"):
+        state.open_study(Study.create("My images").id)
+        st.switch_page("pages/data.py")
 if study.id == DEMO_ID:
     st.caption(
         "This classifier has only ever seen six kinds of clothes. Shown a boot or a bag, it still "

@@ -3,13 +3,14 @@
 import argparse
 import logging
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ood_engine import text
 from ood_engine.cli import shared
-from ood_engine.data.items import ImageSet
+from ood_engine.data.items import ImageSet, report_skipped
 from ood_engine.data.sources import open_images, require_images
 from ood_engine.detector import Detector
 
@@ -20,6 +21,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("detector")
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="images, folders, zips, ...")
     shared.add_table_output(parser)
+    parser.add_argument(
+        "--ray",
+        nargs="?",
+        const="local",
+        metavar="ADDRESS",
+        help="score on a Ray cluster, by default a new one on this machine; "
+        "its nodes must see the images at the same paths",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -33,7 +42,14 @@ def run(args: argparse.Namespace) -> None:
             yield chunk
 
     with shared.progress_bar() as progress:
-        shared.emit(noting_scores(detector.score_stream(images, progress=progress)), args.out)
+        if args.ray:
+            from ood_engine.cluster import score_on_ray
+
+            report_skipped(images.skipped)
+            chunks = score_on_ray(Path(args.detector), images.items, args.ray, progress)
+        else:
+            chunks = detector.score_stream(images, progress=progress)
+        shared.emit(noting_scores(chunks), args.out)
     judged = np.concatenate(scores)
     log.info(detector.calibration.batch_summary(judged, detector.false_alarm))
     if unread := len(images) - len(judged):

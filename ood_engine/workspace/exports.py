@@ -2,8 +2,10 @@
 
 import io
 import re
+import tempfile
 import zipfile
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,20 @@ from ood_engine import export
 from ood_engine.data import content
 from ood_engine.errors import UserError
 from ood_engine.workspace.analysis import Analysis
+
+if TYPE_CHECKING:
+    from ood_engine.detector import Detector
+
+
+def plain_name(name: str) -> str:
+    """Safe as a file name, and in a shell line."""
+    return re.sub(r"[^\w.-]+", "_", name)[-100:].lstrip(".-") or "file"
+
+
+def detector_file(detector: "Detector") -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        detector.save(file := Path(folder) / "detector")
+        return file.read_bytes()
 
 
 def csv(table: pd.DataFrame) -> bytes:
@@ -29,7 +45,7 @@ def images_zip(analysis: Analysis, rows: np.ndarray) -> bytes:
     with zipfile.ZipFile(packed, "w") as archive:
         for position, row in enumerate(rows.tolist(), start=1):
             item = analysis.item(row)
-            plain = re.sub(r"[^\w .-]", "_", PurePosixPath(item.name).name)[-100:]
+            plain = plain_name(PurePosixPath(item.name).name)
             name = f"{position:0{len(str(len(rows)))}}_{plain}"
             try:
                 if isinstance(raw := content.load(item), bytes):

@@ -1,0 +1,35 @@
+"""ood-lens serve"""
+
+import argparse
+import logging
+
+import uvicorn
+from PIL import Image
+
+from ood_engine.cli import listening
+from ood_engine.detector import Detector
+from ood_engine.web.service import MAX_MEGABYTES, service
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("detector")
+    listening.add_arguments(parser, port=8000)
+    parser.add_argument(
+        "--max-megabytes",
+        type=int,
+        default=MAX_MEGABYTES,
+        metavar="N",
+        help="the largest request (default: %(default)s)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    detector = Detector.load(args.detector)
+    app = service(detector, args.max_megabytes)
+    listening.prepare(args)
+    detector.score(Image.new("RGB", (64, 64)), cached=False)  # so the first client need not wait
+    log.info("Serving POST /score, /health and /openapi.json on %s, port %s", args.host, args.port)
+    # Forwarded-for headers are the client's word, and the guard goes by the client's address.
+    uvicorn.run(app, host=args.host, port=args.port, log_level="warning", proxy_headers=False)

@@ -1,0 +1,1 @@
+"""One HTML file on a detector, which opens offline and prints well."""
