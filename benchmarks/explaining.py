@@ -43,7 +43,7 @@ def patch_hits(model: Model, explainer: Explainer, photos: list[Item], foreign: 
         pixels[top : top + side, left : left + side] = source.resize((side, side), box=middle)
         features = model.encoder(torch.tensor(pixels).permute(2, 0, 1)[None])[0].cpu().numpy()
         heat = explainer.heat(pixels, list(explainer.neighbours(features, MATCHES)))
-        y, x = np.unravel_index(heat.mismatch.argmax(), heat.mismatch.shape)
+        y, x = np.unravel_index(heat.argmax(), heat.shape)
         hits += int(top <= y < top + side and left <= x < left + side)
     return hits
 

@@ -66,7 +66,7 @@ with left:
 if len(verdicts.analysis.classes) > 1:
     with right:
         evidence.classifier(inspection)
-with diagnosis:
+with diagnosis, st.spinner("Measuring the picture against the reference"):
     evidence.diagnosis(inspection)
 with plates:
     evidence.plates(verdicts, row, inspection, heat=True)

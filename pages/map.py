@@ -6,7 +6,7 @@ import streamlit as st
 from ood_engine import text
 from ood_engine.workspace import maps
 from ood_engine.workspace.review import marks_of
-from pages.common import clusters, map_notes, map_view, review, selection, state, waiting
+from pages.common import clusters, gallery, map_notes, map_view, review, selection, state, waiting
 
 with st.container(horizontal=True, vertical_alignment="center"):
     st.title("Map", width="stretch")
@@ -36,22 +36,22 @@ with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
     )
     with st.popover("Options", icon=":material/settings:"):
         ellipses = st.toggle("Class ellipses", True, key="ellipses", persist_state="session")
-        neighbours, min_distance = map_view.umap_settings(adjustable=view == "UMAP")
+        settings = map_view.umap_settings(verdicts, adjustable=view == "UMAP")
     classes, focus = maps.classes_of(analysis), []
     if view == "Linear" and len(names := sorted(set(maps.reference_labels(analysis)))) > 2:
         focus = st.multiselect("Focus on classes", names, placeholder="All classes", key="focus")
 
+shown = np.isin(classes, focus) if focus else np.ones(len(classes), bool)
 job = maps.linear(study, analysis, focus)
 with st.container():
     if view == "UMAP":
-        manifold = maps.umap(study, analysis, neighbours, min_distance)
+        manifold = maps.umap(study, analysis, settings)
         if waiting.watch(manifold, "UMAP (the linear view shows meanwhile)"):
             job = manifold
 
 left, right = st.columns([3, 2], gap="medium")
 with left:
     if waiting.watch(job, "Drawing the map"):
-        shown = np.isin(classes, focus) if focus else np.ones(len(classes), bool)
         map_view.draw(verdicts, job, colouring, shown, ellipses)
         map_notes.show(verdicts, maps.read_layout(job.id), ellipses)
 with right:
@@ -63,8 +63,12 @@ with right:
             "it, click it to inspect it, and scroll to zoom.",
             icon=":material/lasso_select:",
         )
+        if len(unusual := verdicts.most_unusual_first(verdicts.judged & shown)[:12]):
+            st.caption("The most unusual images")
+            gallery.gallery(verdicts, unusual, "unusual", width=104)
 
-clusters.show(verdicts)
+if not job.status.active:  # the map comes first in the queue
+    clusters.show(verdicts)
 
 marks = marks_of(study, analysis)
 if len(marked := np.flatnonzero(marks != "")):

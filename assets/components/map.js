@@ -51,6 +51,7 @@ class ImageMap {
     const hidden = new Set(this.hiddenTraces.map((trace) => trace.name));
     const traces = this.points.take(figure.data, data.selected && unpack(data.selected));
     for (const trace of traces) if (hidden.has(trace.name)) trace.visible = "legendonly";
+    if (data.tools) figure.layout.margin.t = 44; // room for the buttons
     const layout = { ...figure.layout, dragmode: this.tool, hovermode: false };
     this.Plotly = await draw(this.plot, { data: traces, layout }, { scrollZoom: data.tools, doubleClick: false });
     if (!this.plot.on) return; // removed meanwhile

@@ -28,7 +28,7 @@ class Explainer:
     def __init__(self, model: Model, features: np.ndarray, item_at: Callable[[int], Item]) -> None:
         self._model, self._item_at = model, item_at
         self._reference = model.outputs(features)
-        self._grid = functools.lru_cache(_GRIDS_KEPT)(lambda item: self._local(self.pixels(item)))
+        self._grid = functools.lru_cache(_GRIDS_KEPT)(lambda row: self._local(self._pixels_at(row)))
 
     def neighbours(self, features: np.ndarray, count: int, but: int = -1) -> dict[int, float]:
         """The cosine similarity of the nearest reference images, by row, `but` for one row."""
@@ -55,14 +55,16 @@ class Explainer:
         """Exactly what the network sees of an image."""
         return self._encoder.preprocessing.pixels(content.load(item))
 
-    def heat(self, pixels: np.ndarray, neighbours: Sequence[int]) -> regions.Heat:
+    def heat(self, pixels: np.ndarray, neighbours: Sequence[int]) -> np.ndarray:
         own = self._local(pixels)
         return regions.heat(own, self._of_readable(self._grid, neighbours), len(pixels))
 
     @cached_property
     def standard(self) -> quality.Standard:
         rows = np.random.default_rng(0).permutation(len(self._reference))[:_MEASURED].tolist()
-        return quality.Standard(self._of_readable(lambda i: quality.measure(self.pixels(i)), rows))
+        return quality.Standard(
+            self._of_readable(lambda r: quality.measure(self._pixels_at(r)), rows)
+        )
 
     @property
     def _encoder(self) -> ImageEncoder:
@@ -74,11 +76,14 @@ class Explainer:
     def _local(self) -> regions.LocalFeatures:
         return regions.LocalFeatures(self._encoder)
 
-    def _of_readable(self, work: Callable[[Item], T], rows: Sequence[int]) -> list[T]:
+    def _pixels_at(self, row: int) -> np.ndarray:
+        return self.pixels(self._item_at(row))
+
+    def _of_readable(self, work: Callable[[int], T], rows: Sequence[int]) -> list[T]:
         results = []
         for row in rows:
             with contextlib.suppress(UserError):  # moved or deleted since it was encoded
-                results.append(work(self._item_at(row)))
+                results.append(work(row))
         if not results:
             raise UserError("The reference's pictures can no longer be read.")
         return results

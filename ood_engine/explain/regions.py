@@ -11,7 +11,6 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,19 +23,8 @@ from ood_engine.models.preprocessing import as_batch
 
 MATCHES = 8  # reference images to compare with
 _FINE_ENOUGH = 12  # cells along a side
+_ROUNDING = 1e-3
 _MOST_EXTRA_TOKENS = 8  # class and register tokens, which come first
-
-
-class Heat(NamedTuple):
-    mismatch: np.ndarray  # size x size: the cosine distance to the best match anywhere
-    usual: float  # what most regions of the reference images stay below, among themselves
-
-    @property
-    def strength(self) -> np.ndarray:
-        """0 where the mismatch is usual, up to 1. It stays faint unless a region stands out."""
-        floor = max(self.usual, float(np.median(self.mismatch)))
-        top = max(float(self.mismatch.max()), 1.5 * floor, 1e-6)
-        return ((self.mismatch - floor) / (top - floor)).clip(0, 1)
 
 
 class LocalFeatures:
@@ -50,10 +38,7 @@ class LocalFeatures:
 
     def __call__(self, pixels: np.ndarray) -> Tensor:
         """side x side x channels of unit vectors, for what `Preprocessing.pixels` gives."""
-        grid = self._grids(pixels, [self._layer])[self._layer].permute(2, 0, 1)
-        # With its surroundings, a cell describes a part of an object rather than a texture.
-        pooled = F.avg_pool2d(grid, 3, stride=1, padding=1, count_include_pad=False)
-        return F.normalize(pooled.permute(1, 2, 0), dim=2)
+        return F.normalize(self._grids(pixels, [self._layer])[self._layer], dim=2)
 
     def _choose_layer(self) -> str:
         size = self._preprocessing.size
@@ -84,18 +69,15 @@ class LocalFeatures:
         return grids
 
 
-def heat(image: Tensor, matches: Sequence[Tensor], size: int) -> Heat:
-    """From the `LocalFeatures` of an image and of its nearest reference images."""
-    cells = [match.flatten(0, 1) for match in matches]
-    mismatch = _mismatch(image.flatten(0, 1), cells).view(1, 1, *image.shape[:2])
-    among = [_mismatch(own, cells[:at] + cells[at + 1 :]) for at, own in enumerate(cells) if at]
-    usual = float(torch.cat(among).quantile(0.9)) if among else 0.0
-    enlarged = F.interpolate(mismatch, (size, size), mode="bicubic")
-    return Heat(enlarged[0, 0].cpu().numpy(), usual)
-
-
-def _mismatch(cells: Tensor, others: Sequence[Tensor]) -> Tensor:
-    return 1 - (cells @ torch.cat(list(others)).T).amax(dim=1)
+def heat(image: Tensor, matches: Sequence[Tensor], size: int) -> np.ndarray:
+    """From the `LocalFeatures` of an image and of its nearest reference images: size x size,
+    0 for the better matched half of the image and 1 where it is matched worst."""
+    best = (image @ torch.cat(list(matches)).flatten(0, 1).T).amax(dim=2)
+    mismatch = 1 - best[None, None]
+    if len(image) >= _FINE_ENOUGH:  # one odd cell does not make a region
+        mismatch = F.avg_pool2d(mismatch, 3, stride=1, padding=1, count_include_pad=False)
+    excess = F.interpolate(mismatch - mismatch.median(), (size, size), mode="bicubic")[0, 0]
+    return (excess / excess.max().clamp_min(_ROUNDING)).clamp_min(0).cpu().numpy()
 
 
 def _as_grid(output: object) -> Tensor | None:

@@ -91,11 +91,12 @@ def map_figure(
         _add_classes(figure, layout, {group.name: group.colour for group in groups})
     if marker is not None:
         x, y = layout.xy[marker].tolist()
-        pointer = {"arrowcolor": style.NEUTRAL, "arrowhead": 2, "arrowwidth": 2, "standoff": 3}
+        pointer = {"arrowcolor": style.NOVEL, "arrowhead": 2, "arrowwidth": 2.5, "standoff": 2}
+        label = {"bgcolor": style.NOVEL, "font": {"color": "black"}, "borderpad": 3}
         side = 1 if x < np.mean(x_range) else -1
         rise = -1 if y < np.mean(y_range) else 1
         figure.add_annotation(
-            x=x, y=y, ax=45 * side, ay=35 * rise, text="<b>this image</b>", **pointer
+            x=x, y=y, ax=45 * side, ay=35 * rise, text="<b>this image</b>", **pointer, **label
         )
     return figure
 

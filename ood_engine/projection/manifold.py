@@ -21,7 +21,7 @@ MOST_FITTED = 20_000
 _FEWEST = 10
 _EPOCHS = 200
 _PLACED_AT_ONCE = 8192
-_STRAY = 4  # times a class's median distance from its middle
+_STRAY = 3  # times a class's median distance from its middle
 
 
 def umap_layout(

@@ -11,6 +11,7 @@ from starlette.staticfiles import StaticFiles
 from ood_engine.data import content
 from ood_engine.errors import UserError
 from ood_engine.files import ASSETS
+from ood_engine.web import damaged
 from ood_engine.workspace.analysis import Analysis
 
 _SIZES = {"thumb": 224, "large": 900}
@@ -39,6 +40,7 @@ def plotly_script(request: Request) -> Response:
 def app_routes() -> list[BaseRoute]:
     return [
         Route("/lens/picture/{analysis}/{row:int}", picture),
+        damaged.ROUTE,
         Route("/lens/plotly.js", plotly_script),
         Mount("/lens/components", StaticFiles(directory=ASSETS / "components")),
     ]

@@ -12,6 +12,7 @@ from ood_engine.workspace.analysis import Analysis
 from ood_engine.workspace.verdicts import Verdicts
 
 _TYPICAL_OF = 500
+_FAINTEST = 0.15
 
 
 class Inspection:
@@ -55,8 +56,11 @@ class Inspection:
     def pixels(self) -> np.ndarray:
         return self._explainer.pixels(self._analysis.item(self.row))
 
-    def heat(self) -> regions.Heat:
-        return self._explainer.heat(self.pixels, list(self.neighbours))
+    def heat(self) -> np.ndarray:
+        """Every image has a worst region, so the heat is full only if the image is flagged."""
+        p_value = np.nan_to_num(self.verdicts.p_values[self.row], nan=1.0)
+        weight = np.clip(np.log(p_value) / np.log(self.verdicts.false_alarm), _FAINTEST, 1)
+        return weight * self._explainer.heat(self.pixels, list(self.neighbours))
 
     @cached_property
     def readings(self) -> list[Reading]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import Study
 from ood_engine.workspace.verdicts import Verdicts
 
-NEIGHBOURS, MIN_DISTANCE = 15, 0.1
+_FEW_IMAGES = 3000
 _UMAP_TASK = "workspace.map_tasks:umap"
 
 
@@ -21,25 +22,30 @@ def linear(study: Study, analysis: Analysis, focus: Collection[str] = ()) -> Job
     return runner.submit(study.folder, "workspace.map_tasks:linear", params, keep=12)
 
 
-def umap(
-    study: Study,
-    analysis: Analysis,
-    neighbours: int = NEIGHBOURS,
-    min_distance: float = MIN_DISTANCE,
-) -> Job:
+class UmapSettings(NamedTuple):
+    neighbours: int
+    min_distance: float
+
+    @classmethod
+    def default(cls, analysis: Analysis) -> "UmapSettings":
+        """umap-learn's own would shrink the classes of a small study to specks."""
+        return cls(30, 0.8) if len(analysis.rows) < _FEW_IMAGES else cls(15, 0.1)
+
+
+def umap(study: Study, analysis: Analysis, settings: UmapSettings | None = None) -> Job:
     """The layout is the same for every method and threshold."""
-    params = _umap_params(analysis, neighbours, min_distance)
+    params = _umap_params(analysis, settings)
     return runner.submit(study.folder, _UMAP_TASK, params, lane="map", keep=12)
 
 
 def finished_umap(study: Study, analysis: Analysis) -> Job | None:
     """The default UMAP, if it is there already."""
-    job = Job.of(study.folder, _UMAP_TASK, _umap_params(analysis, NEIGHBOURS, MIN_DISTANCE))
+    job = Job.of(study.folder, _UMAP_TASK, _umap_params(analysis, None))
     return job if job.status.state == "done" else None
 
 
-def _umap_params(analysis: Analysis, neighbours: int, min_distance: float) -> dict[str, object]:
-    return {"analysis": analysis.id, "neighbours": neighbours, "min_distance": min_distance}
+def _umap_params(analysis: Analysis, settings: UmapSettings | None) -> dict[str, object]:
+    return {"analysis": analysis.id, **(settings or UmapSettings.default(analysis))._asdict()}
 
 
 def clusters(study: Study, verdicts: Verdicts) -> Job:

@@ -24,7 +24,7 @@ _NEIGHBOURS = 4
 def plates(verdicts: Verdicts, row: int, inspection: "Inspection | None", heat: bool) -> None:
     """The original, what the model saw and the heat map, as far as they are known yet."""
     sources = [f"/lens/picture/{verdicts.analysis.id}/{row}?size=large", "", ""]
-    captions = ["The original", "What the model saw", "Regions unlike its nearest known images"]
+    captions = ["The original", "What the model saw", "Regions least like its nearest known images"]
     tiny = False
     try:
         if inspection:
@@ -32,7 +32,7 @@ def plates(verdicts: Verdicts, row: int, inspection: "Inspection | None", heat: 
             sources[1], tiny = overlay.data_url(pixels), size <= _TINY
             captions[1] += f", {size} × {size} px"
         if inspection and heat:
-            sources[2] = overlay.data_url(overlay.under_heat(pixels, inspection.heat().strength))
+            sources[2] = overlay.data_url(overlay.under_heat(pixels, inspection.heat()))
     except UserError as error:
         captions[2 if sources[1] else 1] = f"Not available: {error}"
     images = [f'<img src="{source}" alt="">' if source else "<div></div>" for source in sources]

@@ -16,31 +16,33 @@ COLOURINGS = ["Verdict", "Score", "Set", "Class"]
 
 
 def warm_up() -> None:
-    """Start on the default UMAP before anybody asks for it, since its first use compiles."""
+    """Start on the default maps before anybody asks, since the first UMAP compiles."""
     if os.environ.get("OOD_LENS_WARM_UP") != "0" and (verdicts := state.ready_verdicts()):
+        maps.linear(state.study(), verdicts.analysis)
         maps.umap(state.study(), verdicts.analysis)
 
 
-def umap_settings(*, adjustable: bool) -> tuple[int, float]:
+def umap_settings(verdicts: Verdicts, *, adjustable: bool) -> maps.UmapSettings:
+    default = maps.UmapSettings.default(verdicts.analysis)
     neighbours = st.select_slider(
         "UMAP: neighbours",
         [5, 10, 15, 30, 50, 100],
-        maps.NEIGHBOURS,
+        default.neighbours,
         help="Few show small groups; many show the whole.",
-        key="neighbours",
+        key=f"neighbours-{default.neighbours}",
         persist_state="session",
         disabled=not adjustable,
     )
     min_distance = st.select_slider(
         "UMAP: minimum distance",
         [0.0, 0.05, 0.1, 0.25, 0.5, 0.8],
-        maps.MIN_DISTANCE,
+        default.min_distance,
         help="How tightly look-alikes may be packed.",
-        key="min_distance",
+        key=f"min-distance-{default.min_distance}",
         persist_state="session",
         disabled=not adjustable,
     )
-    return neighbours, min_distance
+    return maps.UmapSettings(neighbours, min_distance)
 
 
 def draw(verdicts: Verdicts, job: Job, colouring: str, shown: np.ndarray, ellipses: bool) -> None:
