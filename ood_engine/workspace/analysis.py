@@ -13,7 +13,7 @@ import pandas as pd
 from ood_engine.calibration import Calibration
 from ood_engine.data.items import Item
 from ood_engine.files import read_json
-from ood_engine.workspace import runner
+from ood_engine.workspace import lessons, runner
 from ood_engine.workspace.fingerprint import fingerprint
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import Study
@@ -51,6 +51,9 @@ class Method:
     options: dict[str, dict[str, Any]]  # the fields of each `Option`
     calibration: Calibration
     scores: np.ndarray  # for each row; NaN for reference images that were not held out
+    # Of a method that was trained on marks: the job that did so, and the rows that were marked.
+    version: str = ""
+    marked: np.ndarray | None = None
 
 
 class Analysis:
@@ -59,19 +62,17 @@ class Analysis:
 
     def __init__(self, job: Job) -> None:
         self.id, self.folder = job.id, job.folder
-        self.summary: dict[str, Any] = read_json(self.folder / "summary.json")
+        self._summary: dict[str, Any] = read_json(self.folder / "summary.json")
         self.rows = pd.read_parquet(self.folder / "rows.parquet").astype(
             dict.fromkeys(("set", "role", "label", "prediction"), "category")
         )
         self.features: np.ndarray = np.load(self.folder / "features.npy", mmap_mode="r")
-        self.methods: dict[str, Method] = {}
+        self._methods: dict[str, Method] = {}
         with np.load(self.folder / "scores.npz") as saved:
             self._fitted_on = saved["fitted_on"]
-            each = zip(self.summary["methods"], saved["scores"], saved["calibrations"], strict=True)
-        for described, scores, held_out in each:
-            fields = dict(described)
-            calibration = Calibration(held_out, fields.pop("effective_count"))
-            self.methods[fields["name"]] = Method(**fields, calibration=calibration, scores=scores)
+            arrays = saved["scores"], saved["calibrations"]
+        for described, scores, held_out in zip(self._summary["methods"], *arrays, strict=True):
+            self._methods[described["name"]] = _method(described, scores, held_out)
 
     @staticmethod
     @functools.lru_cache(maxsize=16)
@@ -79,13 +80,25 @@ class Analysis:
         return Analysis(Job.by_id(job_id))
 
     @property
+    def methods(self) -> dict[str, Method]:
+        """By name. Overlap is among them once it has been trained."""
+        job = lessons.finished(self.id)
+        return self._methods | {"overlap": _trained(job.id)} if job else self._methods
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        offered = {method.title for method in self.methods.values()}
+        unsuited = self._summary["unsuited"].items()
+        return self._summary | {"unsuited": {t: why for t, why in unsuited if t not in offered}}
+
+    @property
     def classes(self) -> list[str]:
-        return self.summary["classes"]
+        return self._summary["classes"]
 
     @property
     def white(self) -> float | None:
         """The white level with which the model reads deep images."""
-        return self.summary["white"]
+        return self._summary["white"]
 
     @cached_property
     def sets(self) -> dict[str, str]:
@@ -123,16 +136,49 @@ class Analysis:
         return reference_of(self.model, np.array(self.features[chosen]), self.rows.label[chosen])
 
     def scorer(self, method: Method) -> "Scorer":
+        from ood_engine import bundle
         from ood_engine.scorers import Scorer
 
         description = {"name": method.name, "settings": method.settings}
+        if method.version:
+            _, state = bundle.read(Job.by_id(method.version).folder / "overlap.scorer", "scorer")
+            device = self.model.encoder.device
+            return Scorer.restore(description, {name: t.to(device) for name, t in state.items()})
         return Scorer.restore(description, {}).refit(self.reference)
 
     def detector(self, method: Method, false_alarm: float) -> "Detector":
         from ood_engine.detector import Detector
 
         fitted_on = frozenset(self._fitted_on.astype(str).tolist())
+        if method.marked is not None:
+            fitted_on |= set(self.rows.digest[method.marked])
         return Detector(self.model, self.scorer(method), method.calibration, false_alarm, fitted_on)
+
+
+def describe_method(scorer: "Scorer", calibration: Calibration) -> dict[str, Any]:
+    """What is stored of a `Method` as JSON."""
+    return scorer.describe() | {
+        "title": scorer.title,
+        "paper": scorer.paper,
+        "summary": scorer.summary,
+        "explanation": scorer.explain(),
+        "effective_count": calibration.effective_count,
+        "options": {name: option._asdict() for name, option in scorer.options.items()},
+    }
+
+
+def _method(described: dict[str, Any], scores: np.ndarray, held_out: np.ndarray) -> Method:
+    fields = dict(described)
+    calibration = Calibration(held_out, fields.pop("effective_count"))
+    return Method(**fields, calibration=calibration, scores=scores)
+
+
+@functools.lru_cache(maxsize=16)
+def _trained(job_id: str) -> Method:
+    folder = Job.by_id(job_id).folder
+    with np.load(folder / "scores.npz") as saved:
+        more = {"version": job_id, "marked": saved["marked"]}
+        return _method(read_json(folder / "method.json") | more, saved["scores"], saved["held_out"])
 
 
 def partial_scores(job: Job, method: str) -> dict[tuple[str, str], np.ndarray]:

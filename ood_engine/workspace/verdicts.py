@@ -49,7 +49,8 @@ class Verdicts:
     @cached_property
     def fair(self) -> np.ndarray:
         """The rows that figures may count: those that the detector was not made from."""
-        return self.judged & (~self.rows.seen.to_numpy() | self.analysis.in_role("incoming"))
+        fair = self.judged & (~self.rows.seen.to_numpy() | self.analysis.in_role("incoming"))
+        return fair if self.method.marked is None else fair & ~self.method.marked
 
     @cached_property
     def known(self) -> np.ndarray:

@@ -9,6 +9,7 @@ import streamlit as st
 from ood_engine import text
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace import analysis as analyses
+from ood_engine.workspace import lessons
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.analysis import Analysis
 from ood_engine.workspace.demo import create_demo
@@ -64,6 +65,10 @@ def ready_verdicts(model: str | None = None) -> Verdicts | None:
     job = analysis_job(model)
     if job.status.state != "done":
         return None
+    lesson = lessons.request(job.id)
+    in_use = current.method == "overlap" and model in (None, current.model)
+    if lesson and in_use and lesson.status.active:
+        return None
     analysis = Analysis.open(job.id)
     method = analysis.methods.get(current.method, analysis.methods["auto"])
     return Verdicts(analysis, method, max(current.false_alarm, method.calibration.lowest_rate))
@@ -82,6 +87,8 @@ def verdicts(model: str | None = None) -> Verdicts:
             components.chart(histogram(sets), key="partial")
 
     waiting.require(job, f"Analysing with {model or study().model}", meanwhile=scores_so_far)
+    if (lesson := lessons.request(job.id)) and lesson.status.active:
+        waiting.require(lesson, "Learning from your marks")
     return verdicts(model)
 
 

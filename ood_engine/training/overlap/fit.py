@@ -23,16 +23,17 @@ def fit(
     settings: Settings,
     *,
     seed: int = 0,
-    watch: Watcher = lambda ranker: None,
+    watch: Watcher | None = None,
     progress: Progress = silent,
 ) -> Ranker:
+    watch = watch or (lambda ranker: None)
     with seeded(seed):
         ranker = Ranker(unlabelled.shape[1], settings).to(unlabelled.device)
     optimiser = _optimiser(ranker, settings)
     steps = settings.steps or max(1, len(unlabelled) // GROUP)
 
     def batches() -> list[Batch]:
-        groups = (_draw(rows, steps * GROUP, settings.noise) for rows in (unlabelled, anomalies))
+        groups = (_draw(rows, steps * GROUP) for rows in (unlabelled, anomalies))
         return list(zip(*(group.split(GROUP) for group in groups), strict=True))
 
     def step(plain: Tensor, odd: Tensor) -> dict[str, Tensor]:
@@ -64,12 +65,11 @@ def fit(
     return ranker
 
 
-def _draw(rows: Tensor, count: int, noise: float) -> Tensor:
+def _draw(rows: Tensor, count: int) -> Tensor:
     """Every row once, before any comes again."""
     rounds = -(-count // len(rows))
     order = torch.rand(rounds, len(rows)).argsort(dim=1).flatten()[:count]
-    drawn = rows[order.to(rows.device)]
-    return drawn + noise * torch.randn_like(drawn) if noise else drawn
+    return rows[order.to(rows.device)]
 
 
 def _optimiser(ranker: Ranker, settings: Settings) -> torch.optim.Optimizer:
@@ -78,4 +78,4 @@ def _optimiser(ranker: Ranker, settings: Settings) -> torch.optim.Optimizer:
         return torch.optim.SGD(weights, rate, momentum=0.7, weight_decay=decay)
     if settings.optimiser == "rmsprop":
         return torch.optim.RMSprop(weights, rate, weight_decay=decay)
-    return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)
+    return torch.optim.AdamW(weights, rate, weight_decay=decay)

@@ -19,8 +19,9 @@ class Ranker(nn.Module):
         self.settings = settings
         self.body, width = BODIES[settings.network](inputs)
         self.last = nn.Linear(width, 2 if settings.loss == "ordinal" else 1)
-        # Without this, Overlap loss is least when all scores are the same.
-        self.normalise = nn.BatchNorm1d(1) if settings.loss == "overlap" else nn.Identity()
+        # Overlap loss is least when all scores are the same, so their spread is held at 1.
+        overlap = settings.loss == "overlap"
+        self.normalise = nn.BatchNorm1d(1, affine=False) if overlap else nn.Identity()
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.normalise(self.last(self.body(rows)))

@@ -22,24 +22,33 @@ NETWORKS = {
 
 @dataclass(frozen=True)
 class Settings:
+    """By default a short run with strong decay: a longer one memorises the few anomalies."""
+
     network: str = "mlp"
     loss: str = "overlap"
-    optimiser: Literal["sgd", "rmsprop", "adamw"] = "adamw"
-    rate: float = 3e-3
-    decay: float = 0.01
+    optimiser: Literal["sgd", "rmsprop", "adamw"] = "sgd"
+    rate: float = 0.01
+    decay: float = 0.6
     bandwidth: float = 1.0
-    epochs: int = 20
-    steps: int | None = 15  # in an epoch; None for one pass over the unlabelled rows
+    epochs: int = 15
+    steps: int | None = 10  # in an epoch; None for one pass over the unlabelled rows
     patience: int | None = None  # epochs without a gain in the training rows' AUC-PR
-    noise: float = 0.0  # added to the inputs, which keeps a few anomalies from being memorised
 
     def but(self, **changes: Any) -> "Settings":
         return replace(self, **changes)
 
 
+def recommended(network: str = "mlp", loss: str = "overlap") -> Settings:
+    """A fixed number of steps, so that a fit takes as long for any number of rows."""
+    if (network, loss) == ("mlp", "overlap"):
+        return Settings()
+    settings = published(network, loss).but(epochs=15, steps=10, patience=None)
+    return settings.but(rate=0.01, decay=0.1) if settings.optimiser == "sgd" else settings
+
+
 def published(network: str = "mlp", loss: str = "overlap") -> Settings:
     """The settings of the paper's code, which trains the rival losses with RMSprop."""
-    settings = Settings(network, loss, "sgd", rate=1e-3, decay=0.01, steps=None)
+    settings = Settings(network, loss, "sgd", rate=1e-3, decay=0.01, epochs=20, steps=None)
     if loss != "overlap":
         settings = settings.but(optimiser="rmsprop")
     if network in ("resnet", "ft-transformer"):

@@ -1,0 +1,1 @@
+"""Finding the rest, given a few confirmed anomalies."""

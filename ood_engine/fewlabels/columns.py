@@ -1,0 +1,127 @@
+"""What a table's columns mean: labels, numbers or categories."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ood_engine import text
+from ood_engine.errors import UserError
+
+_YES = {"1", "yes", "y", "true", "t", "x", "anomaly", "anomalous", "outlier", "novel"}
+_NO = {"0", "no", "n", "false", "f", "normal", "fine", "ok"}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
+# By decimal mark, what may stand between thousands.
+_GROUPING = {".": "[, ']", ",": "[. ']"}
+_MOSTLY = 0.6
+
+
+class Columns(NamedTuple):
+    numbers: pd.DataFrame
+    categories: pd.DataFrame
+    left_out: dict[str, str]  # the reason, by name
+
+    def summary(self) -> str:
+        said = [f"Using {text.count(self.numbers.shape[1], 'column')} of numbers"]
+        if names := list(self.categories):
+            said[0] += f", and as categories {text.some(names, 6)}"
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = [name for name, why in self.left_out.items() if why == reason]
+            said.append(f"Left out {text.some(names, 6)}: {reason}")
+        return ". ".join(said) + "."
+
+
+def read_labels(column: pd.Series, anomaly: str | None = None) -> np.ndarray:
+    """True for confirmed anomalies. With `anomaly`, every other value counts as unlabelled."""
+    words = _label_words(column)
+    if anomaly is not None:
+        found = words.isin(_label_words(pd.Series([anomaly])).dropna()).to_numpy(bool, copy=True)
+        if not found.any():
+            offered = text.some(map(repr, words.dropna().unique()), 6) or "only blanks"
+            raise UserError(f"No row of {column.name!r} says {anomaly!r}. It holds {offered}.")
+        return found
+    if (unclear := words.notna() & ~words.isin(_YES | _NO)).any():
+        raise UserError(
+            f"{_first(column, unclear)}, which is not 1, 0, yes, no or blank. Say which value "
+            "marks an anomaly (--anomaly)."
+        )
+    return words.isin(_YES).to_numpy(bool, copy=True)
+
+
+def read_columns(table: pd.DataFrame, decimal: str | None = None) -> Columns:
+    """In the order of their names, so that the order in the file changes nothing."""
+    table = table[sorted(table.columns, key=str.casefold)]
+    numbers = {name: table[name] for name in table if table[name].dtype.kind in "iuf"}
+    words = {name: _words(table[name]) for name in table if name not in numbers}
+    numbers |= _numbers_among(words, decimal)
+
+    kept: dict[str, pd.Series] = {}
+    left_out = {}
+    for name in table:
+        is_number = name in numbers
+        values = _finite(numbers[name]) if is_number else words[name]
+        distinct = values.nunique()
+        if values.nunique(dropna=False) < 2:
+            left_out[name] = "the same in every row"
+        elif is_number and distinct == len(values) and (np.diff(np.sort(values)) == 1).all():
+            left_out[name] = "a running number"
+        elif not is_number and distinct > max(len(values) / 2, 2):
+            left_out[name] = "text that seldom repeats"
+        else:
+            kept[name] = values
+    if not kept:
+        reasons = text.some((f"{name}: {why}" for name, why in left_out.items()), 4)
+        raise UserError(f"No column is left to tell the rows apart ({reasons or 'none given'}).")
+    frame = pd.DataFrame(kept)
+    numeric = frame.columns.isin(list(numbers))
+    return Columns(frame.loc[:, numeric], frame.loc[:, ~numeric], left_out)
+
+
+def _numbers_among(words: Mapping[str, pd.Series], decimal: str | None) -> dict[str, pd.Series]:
+    """The columns that are mostly numbers, all read with one decimal mark."""
+    point, comma = ({n: _parse(cells, mark) for n, cells in words.items()} for mark in ".,")
+    names = [n for n in words if point[n].fillna(comma[n]).count() > _MOSTLY * words[n].count()]
+    if decimal is None:
+        lead = sum(int(comma[name].count() - point[name].count()) for name in names)
+        for name in names if lead == 0 else ():
+            if (grouped := words[name].str.contains(",", na=False)).any():
+                raise UserError(
+                    f"{_first(words[name], grouped)}, where the comma may mark decimals or "
+                    "thousands. Say what the decimal mark is (--decimal)."
+                )
+        decimal = "," if lead > 0 else "."
+    read = comma if decimal == "," else point
+    for name in names:
+        if (stray := words[name].notna() & read[name].isna()).any():
+            raise UserError(
+                f"{_first(words[name], stray)}, in a table of numbers like 12{decimal}5. Correct "
+                "or empty that cell, remove its row, or ignore the column."
+            )
+    return {name: read[name] for name in names}
+
+
+def _parse(cells: pd.Series, decimal: str) -> pd.Series:
+    gap = _GROUPING[decimal]
+    grouped = cells.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d*)?", na=False)
+    plain = cells.mask(grouped, cells[grouped].str.replace(gap, "", regex=True))
+    plain = plain.mask(plain.str.contains(gap, na=False)).str.replace(decimal, ".")
+    return pd.to_numeric(plain, errors="coerce").astype(float)
+
+
+def _words(column: pd.Series) -> pd.Series:
+    words = column.astype("string").str.normalize("NFKC").str.strip().str.lower()
+    return words.mask(words.isin(_MISSING)).str.replace("−", "-")
+
+
+def _label_words(column: pd.Series) -> pd.Series:
+    return _words(column).str.replace(r"^(-?\d+)[.,]0*$", r"\1", regex=True)
+
+
+def _finite(values: pd.Series) -> pd.Series:
+    return values.astype(float).replace([np.inf, -np.inf], np.nan)
+
+
+def _first(column: pd.Series, wrong: pd.Series) -> str:
+    at = int(wrong.to_numpy(bool).argmax())
+    return f"Data row {at + 1:,} has {str(column.iloc[at])!r} under {column.name!r}"

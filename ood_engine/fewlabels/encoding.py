@@ -1,0 +1,53 @@
+"""Table rows as vectors."""
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import NearestNeighbors
+
+from ood_engine.fewlabels.columns import Columns
+
+_MOST_CATEGORIES, _MOST_NEIGHBOURS, _NEIGHBOURS = 30, 10_000, 5
+
+
+class RowEncoder:
+    """Scales numbers, flags gaps, spreads categories out, and adds how isolated each row is."""
+
+    def __init__(self, columns: Columns) -> None:
+        numbers = columns.numbers
+        low, self._centre, high = numbers.quantile([0.1, 0.5, 0.9]).to_numpy(float)
+        spread = np.where(high > low, (high - low) / 2.56, numbers.std().to_numpy(float))
+        self._spread = np.where(spread > 0, spread, 1.0)
+        self._gappy = numbers.columns[numbers.isna().any()]
+        self._categories = {
+            name: values.fillna("").value_counts().index[:_MOST_CATEGORIES]
+            for name, values in columns.categories.items()
+        }
+        rows = self.plain(columns)
+        sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_NEIGHBOURS])
+        self._index = NearestNeighbors(n_neighbors=min(_NEIGHBOURS + 1, len(sample)))
+        self._index.fit(rows[sample])
+        distances = self._distances(rows[sample])
+        self._floor = 0.05 * distances.mean() + 1e-9
+        logs = np.log(distances + self._floor)
+        self._isolation = logs.mean(), max(logs.std(), 0.01)
+
+    def __call__(self, columns: Columns) -> np.ndarray:
+        """The last entry of each vector is the row's isolation, a score that needs no label."""
+        rows = self.plain(columns)
+        mean, spread = self._isolation
+        isolation = (np.log(self._distances(rows) + self._floor) - mean) / spread
+        return np.column_stack([rows, isolation]).astype(np.float32)
+
+    def plain(self, columns: Columns) -> np.ndarray:
+        # The inverse hyperbolic sine leaves the bulk as it is and draws long tails in.
+        scaled = np.arcsinh((columns.numbers.to_numpy(float) - self._centre) / self._spread)
+        parts = [np.nan_to_num(scaled), columns.numbers[self._gappy].isna().to_numpy(bool)]
+        for name, known in self._categories.items():
+            codes = pd.Index(known).get_indexer(columns.categories[name].fillna(""))
+            parts.append(codes[:, None] == np.arange(len(known)))
+        return np.hstack(parts)
+
+    def _distances(self, rows: np.ndarray) -> np.ndarray:
+        found, _ = self._index.kneighbors(rows)
+        finds_itself = found[:, 0] < 1e-5
+        return np.where(finds_itself, found[:, 1:].mean(axis=1), found[:, :-1].mean(axis=1))

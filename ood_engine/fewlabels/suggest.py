@@ -1,0 +1,40 @@
+"""Which images to mark next."""
+
+import numpy as np
+
+_POOL = 1000
+
+
+def most_useful(
+    features: np.ndarray,
+    p_values: np.ndarray,
+    open_rows: np.ndarray,
+    marked: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    """`count` of `open_rows`, each standing for many suspicious images unlike those `marked`.
+
+    The top of the ranking is a poor choice: it is often one scene, and is flagged already.
+    This is greedy facility location, weighted by suspicion.
+    """
+    pool = open_rows[np.argsort(p_values[open_rows], kind="stable")]
+    if len(pool) > _POOL:  # all of the most suspicious, and ever fewer of the rest
+        pool = pool[np.unique((np.linspace(0, 1, _POOL) ** 2 * (len(pool) - 1)).astype(int))]
+    if not len(pool):
+        return pool
+    centre = features[pool].mean(axis=0)
+    points = _unit(features[pool] - centre)
+    covered = (points @ _unit(features[marked] - centre).T).max(axis=1, initial=0)
+    weights = -np.log(p_values[pool].clip(0.02, 0.99)).astype(np.float32)
+    similarities = points @ points.T
+    chosen: list[int] = []
+    for _ in range(min(count, len(pool))):
+        gains = (similarities - covered).clip(0) @ weights
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        covered = np.maximum(covered, similarities[chosen[-1]])
+    return pool[chosen]
+
+
+def _unit(points: np.ndarray) -> np.ndarray:
+    return points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)

@@ -1,0 +1,124 @@
+"""What training on a few labels does: densities by epoch, movement, and the losses compared."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from ood_engine.figures import style
+from ood_engine.training.overlap.settings import LOSSES
+
+# Overlap in the colour of an alarm; the method that uses no label is grey.
+_COLOURS = dict(zip(LOSSES.values(), [style.FLAGGED, *style.SERIES], strict=False))
+
+
+def colour_of(method: str) -> str:
+    return _COLOURS.get(method, style.NEUTRAL)
+
+
+def densities_by_epoch(
+    frames: Sequence[Mapping[str, Any]], names: tuple[str, str], height: int = 330
+) -> go.Figure:
+    """Of `Epochs.frames`. The slider holds every frame, so dragging it asks the server nothing."""
+    drawn = [_frame(frame) for frame in frames]
+    looks: list[dict[str, Any]] = [
+        {"name": names[0], "line": {"color": style.KNOWN, "width": 2.5}},
+        {"name": names[1], "line": {"color": style.NOVEL, "width": 2.5}},
+        {
+            "name": "overlap",
+            "fill": "toself",
+            "fillcolor": style.translucent(style.FLAGGED, 0.25),
+            "line": {"width": 0},
+        },
+        {"name": "crossing", "line": {"color": style.NEUTRAL, "width": 1.5, "dash": "dot"}},
+    ]
+    traces = [
+        go.Scatter(x=x, y=y, mode="lines", hoverinfo="skip", **look)
+        for x, y, look in zip(drawn[-1]["x"], drawn[-1]["y"], looks, strict=True)
+    ]
+    steps = [{"label": str(at), "method": "restyle", "args": [d]} for at, d in enumerate(drawn)]
+    slider = {
+        "steps": steps,
+        "active": len(steps) - 1,
+        "currentvalue": {"prefix": "Drag to replay. Epoch "},
+        "pad": {"t": 36, "b": 4},
+        "bgcolor": style.translucent(style.NEUTRAL, 0.55),
+        "activebgcolor": style.FLAGGED,
+        "borderwidth": 0,
+        "tickcolor": style.NEUTRAL,
+    }
+    # Kernels are a unit wide, and a few far scores would squash them.
+    span = [max(min(f["grid"][0] for f in frames), -4), min(max(f["grid"][-1] for f in frames), 5)]
+    top = 1.05 * max(max(*frame["unlabelled"], *frame["anomalies"]) for frame in frames)
+    return style.figure(
+        *traces,
+        height=height,
+        sliders=[slider],
+        legend={"traceorder": "normal"},
+        xaxis=style.axis("The network's score", range=span, showgrid=False, fixedrange=True),
+        yaxis=style.axis("Density", range=[0, top], fixedrange=True),
+    )
+
+
+def _frame(frame: Mapping[str, Any]) -> dict[str, list[list[float]]]:
+    grid, plain, odd, crossing = (frame[k] for k in ("grid", "unlabelled", "anomalies", "crossing"))
+    if crossing is None:
+        wrong, upright = np.add(plain, odd) / 2, []
+    else:
+        wrong, upright = np.where(np.less(grid, crossing), odd, plain), [crossing] * 2
+    return {
+        "x": [grid, grid, [grid[0], *grid, grid[-1]], upright],
+        "y": [plain, odd, [0, *wrong.tolist(), 0], [0, max(*plain, *odd)][: len(upright)]],
+    }
+
+
+def movement(rows: Sequence[Mapping[str, Any]], of: str, height: int = 300) -> go.Figure:
+    """Of `lab.movement`; `of` is "embedding" or "weights"."""
+    lines = [
+        go.Scatter(
+            y=row[of],
+            name=row["method"],
+            mode="lines",
+            line={"color": colour_of(row["method"]), "width": 2},
+            hovertemplate="%{y:.1%} after epoch %{x}",
+        )
+        for row in rows
+    ]
+    return style.figure(
+        *lines,
+        height=height,
+        xaxis=style.axis("Epoch", showgrid=False, fixedrange=True),
+        yaxis=style.axis("Distance from the start", tickformat=".0%", fixedrange=True),
+    )
+
+
+def contest(
+    rows: Sequence[Mapping[str, Any]], name_of: Callable[[Any], str], height: int = 320
+) -> go.Figure:
+    """Of `lab.by_share` or `lab.by_type`: a bar for the mean, a whisker for the seeds' range."""
+    table = pd.DataFrame(rows)
+    bars = []
+    for method, own in table.groupby("method", sort=False):
+        found = own.groupby("case", sort=False).auc_pr.agg(["mean", "min", "max"])
+        whiskers = {
+            "array": (found["max"] - found["mean"]).tolist(),
+            "arrayminus": (found["mean"] - found["min"]).tolist(),
+        }
+        bars.append(
+            go.Bar(
+                x=[name_of(case) for case in found.index],
+                y=found["mean"].tolist(),
+                name=method,
+                marker={"color": colour_of(str(method)), "line": {"width": 0}},
+                error_y=whiskers | {"color": style.NEUTRAL, "thickness": 1, "width": 0},
+                hovertemplate="AUC-PR %{y:.3f}",
+            )
+        )
+    return style.figure(
+        *bars,
+        height=height,
+        xaxis={"type": "category", "fixedrange": True},
+        yaxis=style.axis("AUC-PR: higher is better", range=[0, 1.02], fixedrange=True),
+    )

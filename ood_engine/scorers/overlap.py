@@ -1,0 +1,85 @@
+"""Overlap: a few marked images train small networks, whose evidence adds to another scorer's.
+
+Both scores become surprises, about -ln p among known images, and are summed as in Fisher's
+method. A surprise is never negative, so the networks can raise an alarm but cannot cancel one.
+"""
+
+import torch
+from torch import Tensor
+
+from ood_engine import bundle, text
+from ood_engine.bundle import Tensors
+from ood_engine.device import precise
+from ood_engine.models.heads import Outputs
+from ood_engine.scorers.base import Need, Scorer
+from ood_engine.training.overlap.committee import Committee
+from ood_engine.training.overlap.ranker import Ranker
+from ood_engine.training.overlap.settings import Settings
+
+_SHARES = (1.0, 0.5, 0.25, 0.1, 0.03)  # of known images that score above each knot
+_WEIGHT = 0.7  # of the networks; more would cost alarms on kinds that nobody marked
+MARKS = Need(lambda _: False, "it needs images marked as novel, and training on Few labels")
+
+
+class Overlap(Scorer):
+    name = "overlap"
+    title = "Overlap (your marks)"
+    paper = "Jiang, Han and Huang, KDD 2023"
+    summary = "Unusual by the automatic method, or like the images marked as novel."
+    needs = (MARKS,)
+    candidate = False
+
+    _parts: tuple[Scorer, Committee] | None = None
+
+    @classmethod
+    def of(
+        cls, base: Scorer, committee: Committee, tensors: Tensors, novel: int, fine: int
+    ) -> "Overlap":
+        """`tensors` are the `centre` and `scale` of the inputs, and the `knots` of both scores."""
+        scorer = cls()
+        sizes = {"members": len(committee.members), "novel": novel, "fine": fine}
+        scorer.settings = {"base": base.describe()} | sizes
+        scorer.state = tensors | bundle.nest("base", base.state)
+        scorer.state |= bundle.nest("committee", committee.state_dict())
+        scorer._parts = base, committee
+        return scorer
+
+    def score(self, outputs: Outputs) -> Tensor:
+        base, committee = self._parts = self._parts or self._restore()
+        learnt = committee(network_inputs(outputs.unit, self.state))
+        return combine(base(outputs), precise(learnt), self.state["knots"])
+
+    def explain(self) -> str:
+        novel, fine = text.count(self.settings["novel"], "image"), self.settings["fine"]
+        return f"Automatic, plus what it learnt from {novel} marked novel and {fine:,} fine."
+
+    def _restore(self) -> tuple[Scorer, Committee]:
+        centre = self.state["centre"]
+        members = [Ranker(len(centre), Settings()) for _ in range(self.settings["members"])]
+        committee = Committee(members).to(centre.device).eval()
+        committee.load_state_dict(bundle.unnest("committee", self.state))
+        return Scorer.restore(self.settings["base"], bundle.unnest("base", self.state)), committee
+
+
+def network_inputs(unit: Tensor, tensors: Tensors) -> Tensor:
+    return (unit - tensors["centre"]) / tensors["scale"]
+
+
+def knots_of(known: Tensor) -> Tensor:
+    """Quantiles of held-out known scores, moved apart where scores tie."""
+    knots = known.quantile(1 - known.new_tensor(_SHARES))
+    gaps = knots.diff().clamp_min(0.05 * float(known.std(correction=0)) + 1e-6)
+    return torch.cat([knots[:1], knots[0] + gaps.cumsum(dim=0)]).float()
+
+
+def combine(base: Tensor, learnt: Tensor, knots: Tensor) -> Tensor:
+    return _surprise(base, knots[0]) + _WEIGHT * _surprise(learnt, knots[1])
+
+
+def _surprise(scores: Tensor, knots: Tensor) -> Tensor:
+    """Linear between the knots, and on beyond the last, where p-values would all tie."""
+    knots = knots.to(scores)
+    levels = -scores.new_tensor(_SHARES).log()
+    within = ((scores[:, None] - knots[:-1]) / knots.diff()).clamp(0, 1) @ levels.diff()
+    slope = (levels[-1] - levels[1]) / (knots[-1] - knots[1])
+    return within + slope * (scores - knots[-1]).relu()

@@ -1,0 +1,143 @@
+"""Few labels on images: mark, train, and see the new ranking."""
+
+from collections import Counter
+
+import numpy as np
+import streamlit as st
+
+from ood_engine import metrics, text
+from ood_engine.fewlabels.suggest import most_useful
+from ood_engine.files import read_json
+from ood_engine.workspace import lessons, review
+from ood_engine.workspace.jobs import Job
+from ood_engine.workspace.study import Study
+from ood_engine.workspace.verdicts import Verdicts
+from pages.common import components, few_charts, gallery, selection, state, waiting
+from pages.common import review as review_widgets
+
+_SUGGESTED = 16
+
+
+def show() -> None:
+    study, verdicts = state.study(), state.verdicts()
+    analysis = verdicts.analysis
+    markable = verdicts.judged & ~verdicts.rows.seen.to_numpy()
+    if not markable.any():
+        state.stop_with("There is nothing to mark yet. Add an incoming set, or use a table.")
+    marks = review.marks_of(study, analysis)
+    unmarked = markable & (marks == "")
+
+    st.subheader("1. Mark")
+    st.caption(
+        "The most useful images to mark next: each stands for many suspicious ones. Marks made "
+        "on Detect, Inspect and Map count too."
+    )
+    _suggestions(verdicts, unmarked, markable & ~unmarked)
+    _training(study, Counter(marks[markable]))
+
+    lesson = lessons.request(analysis.id)
+    if (
+        lesson
+        and waiting.watch(lesson, "Learning from your marks")
+        and "overlap" in analysis.methods
+    ):
+        _outcome(verdicts, lesson)
+    st.subheader("3. Find the rest")
+    st.caption(
+        f"Unmarked images, most unusual first, by {text.markdown(verdicts.method.title)}: "
+        f"{verdicts.flagged[unmarked].sum():,} of {unmarked.sum():,} are flagged."
+    )
+    queue = verdicts.most_unusual_first(unmarked)
+    gallery.gallery(verdicts, queue, "queue", page_size=16, empty="Every image is marked.")
+    selection.downloads(verdicts, queue, key="queue")
+
+
+def _suggestions(verdicts: Verdicts, unmarked: np.ndarray, marked: np.ndarray) -> None:
+    """They stay in place while they are being marked."""
+    made_for = (verdicts.analysis.id, verdicts.method.name, verdicts.method.version)
+    kept_for, rows = st.session_state.get("suggested", (None, np.empty(0, int)))
+    if kept_for != made_for:
+        seen = marked.copy()
+        if kept_for == "others":
+            seen[rows[rows < len(seen)]] = True
+        candidates = unmarked & ~seen if (unmarked & ~seen).any() else unmarked
+        features, p_values = verdicts.analysis.features, verdicts.p_values
+        rows = most_useful(features, p_values, *map(np.flatnonzero, (candidates, seen)), _SUGGESTED)
+        st.session_state.suggested = made_for, rows
+
+    def store(changes: dict[str, review.Mark]) -> None:
+        for mark in set(changes.values()):
+            chosen = [int(row) for row, new in changes.items() if new == mark]
+            review.mark(state.study_id(), verdicts.rows.digest.iloc[chosen], mark or None)
+
+    if len(rows):
+        data = {"cards": gallery.cards(verdicts, rows)}
+        clicked = components.mount("marking", data, "suggested-cards", ["open"], mark=store).open
+        if clicked is not None:
+            gallery.inspect(verdicts, rows, clicked)
+    with st.container(horizontal=True):
+        if st.button("Suggest others", icon=":material/refresh:"):
+            st.session_state.suggested = "others", rows
+            st.rerun()
+        review_widgets.undo_button()
+
+
+def _training(study: Study, counts: Counter[str]) -> None:
+    def train() -> None:
+        with state.edit() as changed:
+            lessons.set_marks(changed, changed.marks)
+            changed.method = "overlap"
+
+    def forget() -> None:
+        with state.edit() as changed:
+            lessons.set_marks(changed, {})
+            changed.method = "auto" if changed.method == "overlap" else changed.method
+
+    st.subheader("2. Train")
+    taught = lessons.marks(study)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button(
+            "Train again" if taught else "Train",
+            type="primary",
+            icon=":material/model_training:",
+            disabled=not counts["novel"] or taught == study.marks,
+            on_click=train,
+        )
+        if taught:
+            st.button("Forget", on_click=forget, help="Removes the method. Your marks stay.")
+        said = f"{counts['novel']:,} marked novel, {counts['fine']:,} fine."
+        if not counts["novel"]:
+            said += " Mark at least one image as novel; ten or more work better."
+        elif taught and taught != study.marks:
+            said += " The marks have changed since training."
+        st.markdown(said)
+
+
+def _outcome(verdicts: Verdicts, lesson: Job) -> None:
+    methods = verdicts.analysis.methods
+    after, before = (
+        Verdicts(verdicts.analysis, methods[name], verdicts.false_alarm)
+        for name in ("overlap", "auto")
+    )
+    pairs = {}
+    if after.known.any() and after.novel.any():
+        for name, each in ("Overlap", after), ("Automatic", before):
+            pairs[name] = each.scores[after.known], each.scores[after.novel]
+        measures = {
+            "Unfamiliar images caught": lambda v: v.flagged[after.novel].mean(),
+            "Familiar images wrongly flagged": lambda v: v.flagged[after.known].mean(),
+        }
+        with st.container(horizontal=True):
+            for label, measure in measures.items():
+                was = f"{text.percent(measure(before))} without marks"
+                few_charts.figure_tile(label, text.percent(measure(after)), was)
+            now, then = (metrics.aupr(*pair) for pair in pairs.values())
+            few_charts.figure_tile("Ranking (AUC-PR)", f"{now:.3f}", f"{then:.3f} without marks")
+    few_charts.training(
+        read_json(lesson.folder / "epochs.json"),
+        ("reference and fine", "marked novel"),
+        pairs,
+        "On the known and novel images that are not marked."
+        if pairs
+        else "Add a known and a novel set to measure what the marks have gained.",
+    )

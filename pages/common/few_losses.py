@@ -1,0 +1,68 @@
+"""Overlap against its five rivals, on the table that is open."""
+
+import streamlit as st
+
+from ood_engine import text
+from ood_engine.figures.few_labels import contest, movement
+from ood_engine.files import read_json
+from ood_engine.workspace import tables
+from ood_engine.workspace.tables import TableSpec
+from pages.common import components, few_table, state, waiting
+
+
+def show() -> None:
+    study = state.study()
+    spec = TableSpec.load(study)
+    if spec.label is None:
+        st.info(
+            "Choose your table's label column first, under A table.", icon=":material/lightbulb:"
+        )
+        return
+    st.write(
+        f"Six losses train the same network on {few_table.name_of(spec)} from *A table*. "
+        "Isolation Forest, which uses no label, is the baseline."
+    )
+    job = tables.comparison(study, spec, start=False)
+    if job is None:
+        st.button(
+            "Compare the losses",
+            type="primary",
+            on_click=lambda: tables.comparison(study, spec, start=True),
+        )
+        st.caption("About 90 short training runs.")
+        return
+    waiting.require(job, "Comparing the losses")
+    result = read_json(job.folder / "result.json")
+
+    st.subheader("By share of labels")
+    if result["shares"]:
+        st.caption(
+            "Only that share of the anomalies is labelled; measured on rows held out. Whiskers "
+            "span two seeds: where they overlap, call it a tie."
+        )
+        figure = contest(result["shares"], lambda share: f"{text.percent(share)} labelled")
+        components.chart(figure, "shares")
+    else:
+        st.caption("This needs at least six labelled anomalies.")
+
+    st.subheader("By type of anomaly")
+    if result["types"]:
+        st.caption(
+            "Made up to match the table's normal rows. Local: spread wider than they are. Global: "
+            "anywhere in each column's range. Clustered: in groups of their own. Dependency: usual "
+            "in each column, but not in combination."
+        )
+        components.chart(contest(result["types"], str.capitalize), "types")
+    else:
+        st.caption("This needs at least two columns of numbers.")
+
+    if result["movement"]:
+        st.subheader("How far each loss moves the network")
+        st.caption(
+            "From the same start, with the same optimiser. The rivals push scores to fixed "
+            "targets; Overlap only asks that the two groups part."
+        )
+        for column, part in zip(st.columns(2, gap="large"), ("embedding", "weights"), strict=True):
+            with column:
+                st.markdown(f"**The {part}**")
+                components.chart(movement(result["movement"], part), f"movement-{part}")

@@ -1,0 +1,27 @@
+"""I have marked a few true anomalies: find the rest."""
+
+import streamlit as st
+
+from pages.common import few_images, few_losses, few_table
+
+VIEWS = {
+    "Images": few_images.show,
+    "A table": few_table.show,
+    "The losses compared": few_losses.show,
+}
+
+st.title("Few labels")
+st.caption(
+    "Confirm a handful of anomalies, and a small network learns to find the rest. It is trained "
+    "with Overlap loss, which pulls their scores away from everything else's."
+)
+view = st.segmented_control(
+    "Work on",
+    list(VIEWS),
+    default="Images",
+    required=True,
+    label_visibility="collapsed",
+    key="view",
+    bind="query-params",
+)
+VIEWS[view]()
