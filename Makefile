@@ -1,7 +1,8 @@
 PYTHON ?= python3
+DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint bench
 
 run: .venv/app-installed
 	$(BIN)/ood-lens $(ARGS)
@@ -15,6 +16,14 @@ lint: .venv/dev-installed node_modules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npx eslint assets/components
+
+# DATA is the folder with grocery/, cifar/ and tabular/: see docs/performance.md.
+bench: .venv/dev-installed
+	$(BIN)/python -m benchmarks.pipeline --data $(DATA)
+	$(BIN)/python -m benchmarks.scorers
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.app
+	$(BIN)/python -m benchmarks.service --data $(DATA)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,7 @@ from ood_engine.errors import UserError, one_line
 from ood_engine.files import ASSETS
 from ood_engine.web.guard import Guard
 from ood_engine.web.routes import app_routes
-from pages.common import sidebar
+from pages.common import map_view, sidebar
 
 # The script in pages/, the title and the icon.
 PAGES = [
@@ -38,6 +38,7 @@ def main() -> None:
     )
     sidebar.draw()
     page.run()
+    map_view.warm_up()
 
 
 def _page(script: str, title: str, icon: str) -> st.Page:

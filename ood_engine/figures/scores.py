@@ -65,7 +65,8 @@ def histogram(
         line = {"color": style.FLAGGED, "width": 2}
         figure.add_shape(type="line", x0=threshold, x1=threshold, line=line, **upright)
     if marker is not None:
-        pointer = {"arrowcolor": style.NEUTRAL, "arrowhead": 2, "ax": 0, "ay": -0.45 * height}
+        pointer = {"arrowcolor": style.NEUTRAL, "arrowhead": 2, "ay": -0.45 * height}
+        pointer["ax"] = -35 if marker > edges.mean() else 35
         figure.add_annotation(x=marker, y=0, text="<b>this image</b>", **pointer)
     return figure
 

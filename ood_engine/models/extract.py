@@ -1,11 +1,10 @@
 """Items to features: reading and decoding run ahead of the network, and the cache comes first."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
@@ -24,6 +23,7 @@ from ood_engine.progress import Progress, silent
 
 T = TypeVar("T")
 _FEATURE_ROWS = 4096
+_MOST_THREADS = 16
 
 
 @dataclass
@@ -126,7 +126,7 @@ def read_ahead(
     work: Callable[[Sequence[Item]], T], items: Sequence[Item], size: int
 ) -> Generator[T, None, None]:
     """`work` on each batch of `items`, in order, with threads running a few batches ahead."""
-    threads = min(os.cpu_count() or 1, 16)
+    threads = min(max(torch.get_num_threads(), 2), _MOST_THREADS)
     running: deque[Future[T]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
@@ -146,8 +146,9 @@ class _Batch:
     digests: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     vectors: dict[str, np.ndarray] = field(default_factory=dict)  # by digest
-    pixels: dict[str, np.ndarray] = field(default_factory=dict)  # of those not in the cache
-    jpegs: dict[str, bytes] = field(default_factory=dict)  # likewise, for the GPU to decode
+    # The images that are not in the cache: their digests, and their pixels in the same order.
+    missing: list[str] = field(default_factory=list)
+    pixels: list[torch.Tensor] = field(default_factory=list)
 
 
 def _encode_images(encoder: ImageEncoder, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
@@ -185,46 +186,41 @@ def _prepare(
         except UserError as error:
             batch.errors[position] = str(error)
     batch.vectors = look_up(batch.digests)
-    missing = {batch.digests[i]: raw for i, raw in raws.items()}
-    for digest, raw in missing.items():
-        if digest in batch.vectors:
-            continue
-        if encoder.device.type == "cuda" and gpu_jpeg.suits(raw, encoder.preprocessing):
-            batch.jpegs[digest] = cast(bytes, raw)
-        else:
-            _decode(encoder, batch, digest, raw)
+    missing = {batch.digests[position]: raw for position, raw in raws.items()}
+    _decode(encoder, batch, {d: raw for d, raw in missing.items() if d not in batch.vectors})
     return batch
 
 
-def _decode(encoder: ImageEncoder, batch: _Batch, digest: str, raw: Raw) -> None:
-    try:
-        batch.pixels[digest] = encoder.preprocessing.pixels(raw)
-    except UserError as error:
-        outcomes = zip(batch.digests, batch.errors, strict=True)
-        batch.errors = [str(error) if other == digest else before for other, before in outcomes]
+def _decode(encoder: ImageEncoder, batch: _Batch, raws: dict[str, Raw]) -> None:
+    preprocessing, device = encoder.preprocessing, encoder.device
+    if device.type == "cuda":
+        jpegs = {d: cast(bytes, r) for d, r in raws.items() if gpu_jpeg.suits(r, preprocessing)}
+        # If it fails, the main decoder below tells which file is at fault, and why.
+        with suppress(RuntimeError):
+            if jpegs:
+                batch.pixels.append(gpu_jpeg.decode_batch([*jpegs.values()], preprocessing, device))
+                batch.missing += jpegs
+                raws = {digest: raw for digest, raw in raws.items() if digest not in jpegs}
+    decoded = []
+    for digest, raw in raws.items():
+        try:
+            decoded.append(preprocessing.pixels(raw))
+            batch.missing.append(digest)
+        except UserError as error:
+            outcomes = zip(batch.digests, batch.errors, strict=True)
+            batch.errors = [str(error) if other == digest else before for other, before in outcomes]
+    if decoded:
+        batch.pixels.append(as_batch(decoded, torch.device("cpu")))
 
 
 def _run(encoder: ImageEncoder, batch: _Batch) -> dict[str, np.ndarray]:
     """The features of the images that were not in the cache, by digest."""
-    parts = []
-    digests: list[str] = []
-    if batch.jpegs:
-        try:
-            files = list(batch.jpegs.values())
-            parts.append(gpu_jpeg.decode_batch(files, encoder.preprocessing, encoder.device))
-            digests += batch.jpegs
-        except RuntimeError:  # the main decoder tells which file is at fault, and why
-            for digest, raw in batch.jpegs.items():
-                _decode(encoder, batch, digest, raw)
-    if batch.pixels:
-        parts.append(as_batch(list(batch.pixels.values()), encoder.device))
-        digests += batch.pixels
-    if not parts:
+    if not batch.missing:
         return {}
-    features = encoder(torch.cat(parts)).cpu().numpy()
+    features = torch.cat([encoder(part) for part in batch.pixels]).cpu().numpy()
     if not np.isfinite(features).all():
         raise UserError("The model's output is not finite; check its weights.")
-    return dict(zip(digests, features, strict=True))
+    return dict(zip(batch.missing, features, strict=True))
 
 
 def _pass_through(encoder: PassThrough, items: Sequence[Item]) -> Encoded:

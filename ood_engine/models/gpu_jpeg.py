@@ -2,6 +2,7 @@
 
 import functools
 import io
+import threading
 import warnings
 from collections import defaultdict
 
@@ -15,6 +16,8 @@ from ood_engine.models.preprocessing import Preprocessing
 
 _START, _END = b"\xff\xd8\xff", b"\xff\xd9"
 _LONGEST_SIDE = 2048
+# nvJPEG takes batches in turn anyway, and full-size images fill the GPU's memory.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def suits(raw: Raw, preprocessing: Preprocessing) -> bool:
@@ -39,6 +42,11 @@ def suits(raw: Raw, preprocessing: Preprocessing) -> bool:
 
 def decode_batch(files: list[bytes], preprocessing: Preprocessing, device: torch.device) -> Tensor:
     """The pixels of `Preprocessing.pixels`, but for rounding. RuntimeError for a damaged file."""
+    with _ONE_AT_A_TIME:
+        return _decode_batch(files, preprocessing, device)
+
+
+def _decode_batch(files: list[bytes], preprocessing: Preprocessing, device: torch.device) -> Tensor:
     from torchvision.io import decode_jpeg
 
     joined = torch.frombuffer(bytearray().join(files), dtype=torch.uint8)

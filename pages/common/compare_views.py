@@ -40,7 +40,7 @@ def full_table(compared: Comparison, ranking: pd.DataFrame, adopt: Callable[[int
         )
         st.caption(
             "Intervals resample whole groups of look-alike images. The test is paired, and allows "
-            "for the number of rivals (Holm). Picking the leader here flatters its figures a little."
+            "for the number of rivals (Holm). Picking the leader here flatters it a little."
         )
         st.download_button(
             "Download (CSV)", export.to_csv(table), "comparison.csv", on_click="ignore"

@@ -44,14 +44,16 @@ def _go(number: int) -> None:
 def _confidently_wrong(verdicts: Verdicts) -> None:
     unmarked = np.zeros_like(verdicts.flagged)
     st.write(
-        "This model has learnt six kinds of clothes. Under each picture: what it is, and what the model says."
+        "This model has learnt six kinds of clothes. "
+        "Under each picture: what it is, and what the model says."
     )
     known = np.flatnonzero(verdicts.known)
     gallery.gallery(verdicts, known, "tour-known", one_row=True, flagged=unmarked)
     sure = verdicts.rows.confidence[verdicts.novel] > 0.9
     st.write(
-        "It has never seen a shoe, a bag or a digit, and **it cannot say “I don't know”**. It calls "
-        f"every one a garment, and on {sure.sum():,} of these {len(sure):,} it is over 90% sure."
+        "It has never seen a shoe, a bag or a digit, and **it cannot say “I don't know”**. "
+        f"It calls every one a garment, and on {sure.sum():,} of these {len(sure):,} "
+        "it is over 90% sure."
     )
     novel = verdicts.surest_first(np.flatnonzero(verdicts.novel))
     gallery.gallery(verdicts, novel, "tour-novel", one_row=True, flagged=unmarked)
@@ -72,7 +74,8 @@ def _a_score(verdicts: Verdicts) -> None:
 
 def _the_trade(verdicts: Verdicts) -> None:
     st.write(
-        "Images right of the line are flagged. No line is perfect, so **choose which mistake you mind more**."
+        "Images right of the line are flagged. No line is perfect, "
+        "so **choose which mistake you mind more**."
     )
     with st.container(horizontal=True):
         for rate, label in _RATES.items():
