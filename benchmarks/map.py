@@ -66,7 +66,7 @@ def click_to_picture(page: Any, url: str) -> float:
 
 def cold() -> None:
     with (
-        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         driver.running_app(folder, NUMBA_CACHE_DIR=f"{folder}/numba") as url,
         driver.chromium() as browser,
     ):
@@ -90,7 +90,7 @@ def large_study(folder: Path) -> None:
 
 
 def large() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["OOD_LENS_WORKSPACE"] = folder
         large_study(Path(folder))
         with driver.running_app(folder) as url, driver.chromium() as browser:

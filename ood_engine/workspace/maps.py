@@ -52,6 +52,7 @@ def clusters(study: Study, verdicts: Verdicts) -> Job:
     params = {
         "analysis": verdicts.analysis.id,
         "method": verdicts.method.name,
+        "version": verdicts.method.version,
         "false_alarm": verdicts.false_alarm,
     }
     return runner.submit(study.folder, "workspace.map_tasks:clusters", params, keep=12)

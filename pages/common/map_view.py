@@ -1,6 +1,7 @@
 """The map as pages draw it, and the images selected on it."""
 
 import os
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,24 +25,17 @@ def warm_up() -> None:
 
 def umap_settings(verdicts: Verdicts, *, adjustable: bool) -> maps.UmapSettings:
     default = maps.UmapSettings.default(verdicts.analysis)
-    neighbours = st.select_slider(
+    slider = partial(st.select_slider, persist_state="session", disabled=not adjustable)
+    neighbours = slider(
         "UMAP: neighbours",
         [5, 10, 15, 30, 50, 100],
         default.neighbours,
         help="Few show small groups; many show the whole.",
         key=f"neighbours-{default.neighbours}",
-        persist_state="session",
-        disabled=not adjustable,
     )
-    min_distance = st.select_slider(
-        "UMAP: minimum distance",
-        [0.0, 0.05, 0.1, 0.25, 0.5, 0.8],
-        default.min_distance,
-        help="How tightly look-alikes may be packed.",
-        key=f"min-distance-{default.min_distance}",
-        persist_state="session",
-        disabled=not adjustable,
-    )
+    gaps, key = [0.0, 0.05, 0.1, 0.25, 0.5, 0.8], f"min-distance-{default.min_distance}"
+    hint = "How tightly look-alikes may be packed."
+    min_distance = slider("UMAP: minimum distance", gaps, default.min_distance, help=hint, key=key)
     return maps.UmapSettings(neighbours, min_distance)
 
 
