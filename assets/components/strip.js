@@ -1,8 +1,10 @@
 // A few pictures under a severity slider. Dragging looks frames up; release sends the stop.
-import { el, mounted } from "./lens.js";
+import { el, mounted, plotly } from "./lens.js";
 import { Cards, Pictures } from "./pictures.js";
 
-export default function strip(component) {
+export default async function strip(component) {
+  // The first pictures are slow, and would take all of the browser's connections from the charts.
+  await plotly();
   const { frames, at } = component.data;
   const view = mounted(component, (root) => {
     const label = el("strong");

@@ -72,7 +72,6 @@ def heat_map(table: pd.DataFrame, measure: str, chosen: Condition | None = None)
     stops = cells.columns.tolist()
     heat = go.Heatmap(
         z=cells.to_numpy().tolist(),
-        x=stops,
         customdata=[[f"{name} {stop:g}" for stop in stops] for name in names],
         texttemplate=f"%{{z:{_format(measure)}}}",
         textfont={"color": "#1B1F24", "size": 12},
@@ -83,25 +82,14 @@ def heat_map(table: pd.DataFrame, measure: str, chosen: Condition | None = None)
         ygap=2,
         hovertemplate=f"{MEASURES[measure]}: %{{z:{_format(measure, 1)}}}<extra></extra>",
     )
-    plain = {"showgrid": False, "fixedrange": True, "showline": False, "ticks": ""}
     figure = style.figure(
         heat,
         height=50 + 29 * len(names),
-        xaxis=plain
-        | {
-            "side": "top",
-            "tickvals": stops,
-            "ticktext": [f"{s:g}" if s else "clean" for s in stops],
-        },
-        yaxis=plain
-        | {
-            "tickvals": list(range(len(names))),
-            "ticktext": [f"{title(name)} " for name in names],
-            "autorange": "reversed",
-        },
+        xaxis=_cell_axis([f"{stop:g}" if stop else "clean" for stop in stops], side="top"),
+        yaxis=_cell_axis([f"{title(name)} " for name in names], autorange="reversed"),
     )
     if chosen and chosen.corruption in names:
-        x, y = chosen.severity, names.index(chosen.corruption)
+        x, y = stops.index(chosen.severity), names.index(chosen.corruption)
         outline = {"color": style.KNOWN, "width": 3}
         figure.add_shape(type="rect", x0=x - 0.5, x1=x + 0.5, y0=y - 0.5, y1=y + 0.5, line=outline)
     return figure
@@ -129,6 +117,11 @@ def uncertainty(sweep: Sweep, condition: Condition, kind: str) -> go.Figure:
         xaxis=style.axis("nats", fixedrange=True),
         yaxis={"autorange": "reversed", "ticksuffix": " ", "fixedrange": True},
     )
+
+
+def _cell_axis(labels: list[str], **settings: str) -> dict[str, object]:
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": labels, "ticks": ""}
+    return {**ticks, "showgrid": False, "showline": False, "fixedrange": True, **settings}
 
 
 def _format(measure: str, more_digits: int = 0) -> str:

@@ -16,17 +16,20 @@ from ood_engine.workspace.analysis import Analysis
 def damaged_picture(request: Request) -> Response:
     import torch
 
+    from ood_engine import bundle
     from ood_engine.corruptions.apply import corrupt, seeds_of
-    from ood_engine.robustness.features import of_images
+    from ood_engine.models.preprocessing import Preprocessing
 
     name, severity, row = (request.path_params[key] for key in ("corruption", "severity", "row"))
     try:
         analysis = Analysis.open(request.path_params["analysis"])
-        preprocessing = of_images(analysis.model.encoder).preprocessing
+        # Only the description: building the network would keep the pictures waiting.
+        described = bundle.describe(analysis.folder / "fitted.model") or {}
+        preprocessing = Preprocessing(**described["model"]["encoder"]["preprocessing"])
         clean = torch.tensor(preprocessing.pixels(content.load(analysis.item(row))))
         seeds = seeds_of([analysis.rows.digest.iat[row]], name)
         pixels = corrupt(clean.permute(2, 0, 1)[None], name, severity, seeds)[0]
-    except (OSError, IndexError, UserError):
+    except (OSError, LookupError, UserError):
         return FileResponse(ASSETS / "no-picture.svg")
     encoded = io.BytesIO()
     # Lossless, since JPEG would add damage of its own.

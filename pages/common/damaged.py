@@ -38,7 +38,7 @@ def cell(plan: Plan, condition: Condition) -> None:
     views = {
         "Silently wrong": np.flatnonzero(sweep.misclassified(condition) & ~flagged),
         "False alarms": np.flatnonzero(flagged),
-        "Novel, missed": len(flagged) + np.flatnonzero(missed),
+        "Missed": len(flagged) + np.flatnonzero(missed),
         "All": np.arange(len(flagged) + len(missed)),
     }
     # The first view that has images, until the user picks one.

@@ -7,10 +7,14 @@ from ood_engine import text
 from ood_engine.corruptions.catalogue import COMMON, SEVERITIES, SIGMA, Condition, title
 from ood_engine.figures.dilemma import dilemma
 from ood_engine.robustness.dilemma import compare, trades
+from ood_engine.robustness.results import DEFAULT_IMAGES
 from ood_engine.workspace.demo import DEMO_ID
 from ood_engine.workspace.sweeps import Plan
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import components, state, sweeps
+
+USUAL_NOISE = Condition(SIGMA, 15.0)
+_OUTLIER_MODELS = ("Plain", "OE", "Energy", "DOE", "DUL")
 
 
 def draw(verdicts: Verdicts, images: int) -> None:
@@ -23,24 +27,31 @@ def draw(verdicts: Verdicts, images: int) -> None:
     study, base = state.study(), verdicts.analysis.summary["model_notes"].get("base")
     # Analysing one of a user's own models may take long, so they are added by hand.
     usual = [name for name in study.models if study.id == DEMO_ID or name in (study.model, base)]
-    chosen = st.multiselect("Models", list(study.models), usual, **sweeps.kept("dilemma"))
+    chosen = st.multiselect(
+        "Models", list(study.models), usual, **sweeps.kept(f"dilemma-{study.model}")
+    )
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         condition = _choose_damage()
         own = st.toggle("Each with the method it was trained for", True, **sweeps.kept("own"))
 
-    with st.container():
-        plans = {name: plan for name in chosen if (plan := _measured(name, own, condition, images))}
-    if plans:
-        _show(plans, condition)
+    if (models := _chart(chosen, own, condition, images)) is not None:
+        _in_figures(models)
     if len(chosen) < 2:
         advice = "Choose two or more models to compare. The Train page makes variants of this one."
         st.info(advice, icon=":material/lightbulb:")
 
 
+def in_brief() -> None:
+    """The chart alone, for the demo's models that learnt from outliers."""
+    models = [name for name in _OUTLIER_MODELS if name in state.study().models]
+    _chart(models, True, USUAL_NOISE, DEFAULT_IMAGES)
+
+
 def _choose_damage() -> Condition:
     name = st.selectbox("Damage", [SIGMA, *COMMON], format_func=title, **sweeps.kept("damage"))
     if name == SIGMA:
-        level = st.slider("σ, of 255 grey levels", 1.0, 100.0, 15.0, 0.5, "%g", **sweeps.kept("σ"))
+        usual = USUAL_NOISE.severity
+        level = st.slider("σ, of 255 grey levels", 1.0, 100.0, usual, 0.5, "%g", **sweeps.kept("σ"))
         return Condition(name, level)
     return Condition(name, st.select_slider("Severity", SEVERITIES, 3, **sweeps.kept("level")))
 
@@ -57,16 +68,25 @@ def _measured(model: str, own_method: bool, condition: Condition, images: int) -
     return sweeps.so_far(Plan(found, [condition._replace(severity=0), condition], images), model)
 
 
-def _show(plans: dict[str, Plan], condition: Condition) -> None:
+def _chart(names: list[str], own: bool, condition: Condition, images: int) -> pd.DataFrame | None:
+    """Draws the models that are measured so far, and returns their figures."""
+    with st.container():
+        plans = {name: plan for name in names if (plan := _measured(name, own, condition, images))}
+    if not plans:
+        return None
     notes = {name: plan.verdicts.analysis.summary["model_notes"] for name, plan in plans.items()}
     tables = {name: plan.sweep.table for name, plan in plans.items()}
     models = compare(tables, {name: notes[name].get("base") for name in plans}, condition)
     components.chart(dilemma(models, condition), "dilemma")
+    return models.assign(method=[plan.verdicts.method.title for plan in plans.values()])
+
+
+def _in_figures(models: pd.DataFrame) -> None:
     st.caption("Arrows start at the model that each was trained from. Bars are 95% intervals.")
     st.markdown("\n".join(f"- {text.markdown(sentence)}" for sentence in trades(models)))
     figures = {
         "Model": models.index,
-        "Method": [plan.verdicts.method.title for plan in plans.values()],
+        "Method": models["method"],
         "AUROC, clean": models.clean_auroc.map("{:.3f}".format),
         "Accuracy, clean": models.clean_accuracy.map(text.percent),
         "Accuracy, damaged": models.accuracy.map(text.percent),
