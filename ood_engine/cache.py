@@ -1,5 +1,6 @@
 """Encoder outputs on disk, keyed by the encoder and by the content of the image."""
 
+import json
 import os
 import sqlite3
 import threading
@@ -31,8 +32,7 @@ class FeatureCache:
 
     def __init__(self, path: Path | None = None, limit_gb: float | None = None) -> None:
         self.path = path or workspace_root() / "features.sqlite"
-        limit_gb = limit_gb or float(os.environ.get("OOD_LENS_CACHE_GB", DEFAULT_LIMIT_GB))
-        self._limit = limit_gb * 1e9
+        self._limit = (limit_gb or _stated_limit_gb()) * 1e9
         self._lock = threading.Lock()
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self._guarded():
@@ -42,18 +42,20 @@ class FeatureCache:
                 self._db.executescript(_SCHEMA)
 
     def get(self, encoder: str, digests: Sequence[str]) -> dict[str, np.ndarray]:
-        keys = [encoder + digest for digest in digests]
-        among = f"key IN ({','.join('?' * len(keys))})"
+        keys = json.dumps([encoder + digest for digest in digests])
+        among = "key IN (SELECT value FROM json_each(?))"
         today = _today()
         with self._guarded(), self._db:
-            rows = self._db.execute(f"SELECT * FROM features WHERE {among}", keys).fetchall()
+            rows = self._db.execute(f"SELECT * FROM features WHERE {among}", [keys]).fetchall()
             if any(day < today for _, day, _ in rows):
-                self._db.execute(f"UPDATE features SET day = ? WHERE {among}", [today, *keys])
+                self._db.execute(f"UPDATE features SET day = ? WHERE {among}", [today, keys])
         return {key[len(encoder) :]: np.frombuffer(blob, np.float32) for key, _, blob in rows}
 
     def put(self, encoder: str, vectors: Mapping[str, np.ndarray]) -> None:
         today = _today()
-        rows = [(encoder + digest, today, v.tobytes()) for digest, v in vectors.items()]
+        rows = [
+            (encoder + d, today, np.asarray(v, np.float32).tobytes()) for d, v in vectors.items()
+        ]
         with self._guarded(), self._db:
             self._db.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
             while self._bytes_used() > self._limit:
@@ -82,6 +84,14 @@ class FeatureCache:
                 f"The feature cache {self.path} cannot be used: {error}. "
                 "Free some disk space, or delete that file; it holds nothing irreplaceable."
             ) from error
+
+
+def _stated_limit_gb() -> float:
+    stated = os.environ.get("OOD_LENS_CACHE_GB")
+    try:
+        return float(stated or DEFAULT_LIMIT_GB)
+    except ValueError:
+        raise UserError(f"OOD_LENS_CACHE_GB must be a number, not {stated!r}.") from None
 
 
 def _today() -> int:

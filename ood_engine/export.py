@@ -22,7 +22,8 @@ def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:
 
 
 def _as_text(cell: object) -> object:
-    return text.spreadsheet(cell) if isinstance(cell, str) else cell
+    # The csv module leaves a carriage return unquoted, where a spreadsheet starts a new row.
+    return text.spreadsheet(cell).replace("\r", "\n") if isinstance(cell, str) else cell
 
 
 def write_csv(chunks: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
@@ -36,11 +37,11 @@ def write_parquet(chunks: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
     import pyarrow.parquet as pq
 
     tables = (pa.Table.from_pandas(chunk, preserve_index=False) for chunk in chunks)
-    first = next(tables)
+    first = next(tables, pa.table({}))
     with pq.ParquetWriter(stream, first.schema) as writer:
         writer.write_table(first)
         for table in tables:
-            writer.write_table(table)
+            writer.write_table(table.cast(first.schema))
 
 
 def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> None:

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ood_engine.errors import UserError
+
 _PACKAGE = Path(__file__).parent
 # A wheel carries the app inside the package; a checkout has it beside.
 APP_ROOT = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
@@ -28,7 +30,7 @@ def locate(path: str | os.PathLike[str]) -> Path:
     name = os.fspath(path)
     if name.startswith(DEMO_PREFIX):
         return ASSETS / "demo" / Path(name.removeprefix(DEMO_PREFIX)).name
-    return Path(name).expanduser()
+    return Path(os.path.expanduser(name))  # Path.expanduser fails on a file called ~draft
 
 
 @contextmanager
@@ -37,6 +39,8 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
     `durable` also survives a power cut, at the price of waiting for the disk.
     """
+    if path.exists() and not path.is_file():
+        raise UserError(f"Cannot write {path}: it is a folder or a device.")
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -45,6 +49,10 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(scratch), scratch):
+            error.filename = str(path)  # users know nothing of the scratch file
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -3,27 +3,75 @@
 import streamlit as st
 
 from ood_engine import text
-from ood_engine.workspace import analysis
-from pages.common import model_form, set_form, state, study_form, waiting
+from ood_engine.workspace import analysis, fetching, uploads
+from ood_engine.workspace.jobs import Job
+from pages.common import (
+    checkpoint_form,
+    model_form,
+    set_form,
+    set_list,
+    state,
+    study_form,
+    waiting,
+)
 
-st.title("Data and model")
+
+def show_analysis(job: Job) -> None:
+    def show_check() -> None:
+        check = analysis.reference_check(job)
+        if check["accuracy"] is not None:
+            st.markdown(f"Accuracy on the reference: **{text.percent(check['accuracy'])}**")
+        for warning in check["warnings"]:
+            st.warning(text.markdown(warning), icon=":material/warning:")
+
+    status = job.status
+    if status.error_type == "NeedsCalibration":
+        show_check()
+        st.info(
+            "Images that a model was trained on look too familiar to set a threshold. Add known "
+            "images that it has never seen as **calibration**.",
+            icon=":material/lightbulb:",
+        )
+        if "--unseen-reference" in status.error:
+            st.button(checkpoint_form.UNSEEN, on_click=model_form.vouch_unseen)
+        return
+    if waiting.watch(job, f"Analysing with {study.model}", meanwhile=show_check):
+        st.page_link("pages/detect.py", label="Ready: see the results", icon=":material/tune:")
+    if not status.active:
+        show_check()
+
+
 study = state.study()
-study_form.show(study)
+uploads.sweep(study)
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    st.title("Data and model", width="stretch")
+    study_form.show(study)
+
+if download := fetching.pending(study):
+    waiting.watch(download, f"Fetching {download.params['name']}")
+elif study.with_role("reference"):
+    show_analysis(state.analysis_job())
+else:
+    st.info(
+        "Start with the reference: the images that count as known.", icon=":material/lightbulb:"
+    )
 
 left, right = st.columns([3, 2], gap="large")
 with left:
-    st.subheader("Images")
-    set_form.list_sets(study)
-    set_form.add(study)
+    if study.sets:
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            st.subheader("Images", width="stretch")
+            st.button(
+                "Check for changes",
+                type="tertiary",
+                icon=":material/refresh:",
+                on_click=state.rescan,
+            )
+        set_list.show(study)
+    st.subheader("Add images")
+    set_form.show(study)
 with right:
-    st.subheader("Model")
-    model_form.show(study)
-    if study.with_role("reference"):
-        job = state.analysis_job()
-        if waiting.watch(job, f"Analysing with {study.model}"):
-            st.page_link("pages/detect.py", label="Ready: see the results", icon=":material/tune:")
-        check = analysis.reference_check(job)
-        if check["accuracy"] is not None:
-            st.metric("Accuracy on the reference", text.percent(check["accuracy"]))
-        for warning in check["warnings"]:
-            st.warning(text.markdown(warning))
+    st.subheader("Models")
+    model_form.list_models(study)
+    st.subheader("Add a model")
+    model_form.add(study)

@@ -5,6 +5,8 @@ import importlib
 import os
 
 from ood_engine.cli import listening
+from ood_engine.data.confine import ROOT_VARIABLE
+from ood_engine.errors import UserError
 from ood_engine.files import APP_ROOT
 
 
@@ -12,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     listening.add_arguments(parser, port=8501)
     parser.add_argument("--workspace", metavar="DIR", help="where studies and the cache are kept")
     parser.add_argument(
-        "--root", metavar="DIR", help="the only server folder that the app may read images from"
+        "--root", metavar="DIR", help="the only server folder that the app may read from"
     )
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser tab")
 
@@ -21,7 +23,9 @@ def run(args: argparse.Namespace) -> None:
     if args.workspace:
         os.environ["OOD_LENS_WORKSPACE"] = os.path.abspath(args.workspace)
     if args.root:
-        os.environ["OOD_LENS_ROOT"] = os.path.abspath(args.root)
+        if not os.path.isdir(args.root):
+            raise UserError(f"--root must be a folder, and there is none at {args.root}.")
+        os.environ[ROOT_VARIABLE] = os.path.abspath(args.root)
     token = listening.prepare(args)
     options = {"server.address": args.host, "server.port": args.port}
     if token:

@@ -5,6 +5,7 @@ import os
 import secrets
 import socket
 import sys
+from urllib.parse import quote
 
 from ood_engine.errors import UserError
 from ood_engine.web.access import TOKEN_VARIABLE, is_loopback
@@ -24,12 +25,22 @@ def prepare(args: argparse.Namespace) -> str | None:
     family = socket.AF_INET6 if ":" in args.host else socket.AF_INET
     try:
         socket.create_server((args.host, args.port), family=family).close()
-    except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+    except (OSError, OverflowError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise UserError(f"Cannot listen on {args.host}, port {args.port}: {cause}.") from error
-    if not is_loopback(args.host) and not os.environ.get(TOKEN_VARIABLE):
-        os.environ[TOKEN_VARIABLE] = secrets.token_urlsafe(24)
-    if token := os.environ.get(TOKEN_VARIABLE):
-        host = socket.gethostname() if args.host in ("0.0.0.0", "::") else args.host
-        print(f"Open http://{host}:{args.port}/?token={token}", file=sys.stderr, flush=True)
-    return token or None
+    if token := token_for(args.host):
+        os.environ[TOKEN_VARIABLE] = token
+        print(f"Open {link(args.host, args.port, token)}", file=sys.stderr, flush=True)
+    return token
+
+
+def token_for(host: str) -> str | None:
+    """The token in the environment; else a fresh one, unless only this machine can connect."""
+    fresh = None if is_loopback(host) else secrets.token_urlsafe(24)
+    return os.environ.get(TOKEN_VARIABLE) or fresh
+
+
+def link(host: str, port: int, token: str) -> str:
+    if host in ("", "0.0.0.0", "::"):
+        host = socket.gethostname()
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={quote(token, safe='')}"

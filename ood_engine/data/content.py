@@ -1,15 +1,23 @@
 """The content of an item, and the digest that identifies it."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import xxhash
-from PIL import ExifTags, Image
+from PIL import Image
 
-from ood_engine.data import archive, arrays, folder
-from ood_engine.data.decode import Raw, decode
+from ood_engine.data import archive, arrays, deep, folder, parquet
+from ood_engine.data.decode import Raw, decode, deep_samples, orientation
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError, one_line
+
+_DEPTH_SAMPLE = 100
+
+
+def _refuse(path: str, reason: str) -> Raw:
+    raise UserError(reason)
+
 
 # By item kind: (path, member) -> content.
 READERS: dict[str, Callable[[str, str], Raw]] = {
@@ -17,6 +25,8 @@ READERS: dict[str, Callable[[str, str], Raw]] = {
     "zip": archive.read,
     "array": arrays.read,
     "features": arrays.read,
+    "parquet": parquet.read,
+    "unreadable": _refuse,
 }
 
 
@@ -35,6 +45,20 @@ def picture(item: Item, at_least: int | None = None, white: float | None = None)
     return decode(load(item), at_least, white)
 
 
+def white_level(items: Sequence[Item]) -> float | None:
+    """That of the images deeper than 8 bits among a sample of `items`, if there are any."""
+
+    def samples() -> Iterator[np.ndarray]:
+        for item in items[:: max(1, len(items) // _DEPTH_SAMPLE)]:
+            if item.name.lower().endswith((".jpg", ".jpeg")):
+                continue
+            with contextlib.suppress(Exception):  # reported when it is decoded
+                if (found := deep_samples(load(item))) is not None:
+                    yield found
+
+    return deep.shared_white(samples())
+
+
 def digest(raw: Raw) -> str:
     if isinstance(raw, bytes):
         return xxhash.xxh3_128_hexdigest(raw)
@@ -43,14 +67,13 @@ def digest(raw: Raw) -> str:
     else:
         try:
             raw.load()
-        except (OSError, ValueError) as error:
+        except Exception as error:  # each codec has its own kinds of error for damaged data
             raise UserError(f"damaged image: {one_line(error)}") from error
-        orientation = raw.getexif().get(ExifTags.Base.Orientation)
         layout = (
             raw.size,
             raw.mode,
             raw.getpalette(None),
             raw.info.get("transparency"),
-            orientation,
+            orientation(raw),
         )
     return xxhash.xxh3_128_hexdigest(repr(layout).encode() + raw.tobytes())

@@ -41,6 +41,8 @@ def report_skipped(skipped: Iterable[Skipped]) -> None:
 class ImageSet:
     items: list[Item] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    # The classes by number, where the source numbers them. Folders do not.
+    class_order: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -51,6 +53,7 @@ class ImageSet:
         for part in parts:
             joined.items += part.items
             joined.skipped += part.skipped
+            joined.class_order = list(dict.fromkeys(joined.class_order + part.class_order))
         return joined
 
     @property
@@ -60,7 +63,8 @@ class ImageSet:
 
     def summary(self) -> str:
         classes = [f"{name} ({count:,})" for name, count in self.class_counts.items()]
-        images = text.count(len(self), "image")
+        are_features = bool(self.items) and self.items[0].kind == "features"
+        images = text.count(len(self), "feature row" if are_features else "image")
         if not classes:
             return f"{images}, without classes"
         return (

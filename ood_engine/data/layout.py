@@ -1,5 +1,6 @@
 """Which files of a tree are images, and which class each belongs to."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import IO, NamedTuple
@@ -14,12 +15,17 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".hif", ".bmp", ".gif", ".ppm", ".pgm"),
 )
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}
+SPLITS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval")
+# As in seg_train, training_set and val2017.
+_HOLDS_SPLIT = re.compile(f"(?<![a-z])({'|'.join(SPLITS)}|pred)(set|data)?(?![a-z])", re.IGNORECASE)
+_OWN_SOURCES = (".zip", ".npz", ".npy", ".parquet", ".csv", ".tsv")
+OWN_SOURCE = "not an image; if it holds or lists images, add it as a source of its own"
 
 
 class Entry(NamedTuple):
     parts: Sequence[str]  # the path from the root of the tree
     item: Item
+    problem: str = ""  # why it is left out, whatever it holds
 
 
 def understand(
@@ -28,9 +34,8 @@ def understand(
     """Sort a tree's files into labelled images and files skipped for a stated reason."""
     images: list[Entry] = []
     skipped: list[Skipped] = []
-    for number, entry in enumerate(entries):
-        if number >= limits.MAX_ENTRIES:
-            raise UserError(f"{source} holds more than the limit of {limits.MAX_ENTRIES:,} files.")
+    for count, entry in enumerate(entries, start=1):
+        limits.refuse_many(source, count, "files", limits.MAX_ENTRIES)
         if len(entry.parts) > limits.MAX_DEPTH + 1:
             raise UserError(f"{source} nests more than the limit of {limits.MAX_DEPTH} folders.")
         if reason := _reason_to_skip(entry, open_item):
@@ -60,7 +65,9 @@ def class_labels(folders: Sequence[Sequence[str]]) -> list[str | None]:
 def _levels_without_meaning(paths: list[tuple[str, ...]]) -> set[str]:
     tops = {path[0] for path in paths}
     with_subfolders = {path[0] for path in paths if len(path) > 1}
-    splits = {top for top in tops if top.lower() in _SPLITS}
+    # "test tube" is a class, unless it holds classes.
+    splits = {top for top in tops if top.lower() in SPLITS}
+    splits |= set(filter(_HOLDS_SPLIT.search, with_subfolders))
     if splits == tops or (len(tops) == 1 and with_subfolders):
         return tops
     # Beside "car", a lone "train" is a class.
@@ -70,11 +77,13 @@ def _levels_without_meaning(paths: list[tuple[str, ...]]) -> set[str]:
 def _reason_to_skip(entry: Entry, open_item: Callable[[Item], IO[bytes]]) -> str:
     if any(map(is_system, entry.parts)):
         return "hidden or system file"
+    if entry.problem:
+        return entry.problem
     name = entry.parts[-1].lower()
     if name.endswith(IMAGE_SUFFIXES):
         return ""
-    if name.endswith(".zip"):
-        return "a zip inside a folder or zip is not opened; add it as a source of its own"
+    if name.endswith(_OWN_SOURCES):
+        return OWN_SOURCE
     try:
         with open_item(entry.item) as stream:
             return "" if is_image(stream) else "not an image"

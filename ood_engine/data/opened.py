@@ -1,25 +1,31 @@
 """Keeps files that hold many images open between reads."""
 
-import functools
 import os
 import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from ood_engine.data import confine
+
 T = TypeVar("T")
+_MOST_OPEN = 8
 
 
 def keep_open(opener: Callable[[str], T]) -> Callable[[str], T]:
     """Remember `opener(path)` for the last few paths, until the file changes."""
     lock = threading.Lock()
-
-    @functools.lru_cache(maxsize=8)
-    def remembered(path: str, stamp: tuple[int, ...]) -> T:
-        return opener(path)
+    opened: dict[str, tuple[tuple[int, ...], T]] = {}  # the least recently used first
 
     def current(path: str) -> T:
         with lock:
-            return remembered(path, stamp(path))
+            now, entry = stamp(path), opened.pop(path, None)
+            if entry is None or entry[0] != now:
+                confine.check(path)
+                if len(opened) >= _MOST_OPEN:
+                    del opened[next(iter(opened))]
+                entry = now, opener(path)
+            opened[path] = entry
+            return entry[1]
 
     return current
 

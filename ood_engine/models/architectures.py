@@ -1,6 +1,7 @@
 """Building timm, torchvision and built-in networks, and parting them from their classifiers."""
 
 import difflib
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,9 @@ ALIASES = {
     "resnet50": "resnet50.a1_in1k",
     "mobilenetv3": "mobilenetv3_small_100.lamb_in1k",
 }
+AUXILIARY_HEADS = ("aux1", "aux2", "AuxLogits")
+# As torchvision builds them for their published weights, from which fine-tuning starts.
+_INCEPTION_OPTIONS = {"transform_input": True, "init_weights": False}
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Architecture:
         options = self.options | overrides
         if self.library == "builtin":
             return NETWORKS[self.name](**options)
+        # A description may come from a stranger's file, and timm takes paths and addresses.
+        if not re.fullmatch(r"[\w.-]+", self.name) or not all(
+            isinstance(value, int | float) for value in options.values()
+        ):
+            raise UserError(f"{self.name!r} with {options} is not a plain architecture.")
         try:
             if self.library == "timm":
                 import timm
@@ -39,7 +48,10 @@ class Architecture:
             import torchvision
 
             weights = "DEFAULT" if pretrained else None
-            return torchvision.models.get_model(self.name, weights=weights, **options)
+            network = torchvision.models.get_model(self.name, weights=weights, **options)
+            for name in filter(lambda name: hasattr(network, name), AUXILIARY_HEADS):
+                setattr(network, name, None)
+            return network
         except Exception as error:  # the hubs' clients share no base class
             cause = one_line(error)[:200]
             if pretrained:
@@ -68,7 +80,12 @@ class Architecture:
             config = resolve_model_data_config(network)
             size = self.options.get("img_size", config["input_size"][-1])
             crop = min(config["crop_pct"], 1.0)
-            return Preprocessing(size, crop, config["mean"], config["std"], config["interpolation"])
+            if "dinov2" in self.name and size < config["input_size"][-1]:
+                crop = 0.875  # as its authors evaluate it at 224 px
+            mean, std = config["mean"], config["std"]
+            if self.options.get("in_chans") == 1:
+                mean, std = [sum(mean) / len(mean)], [sum(std) / len(std)]
+            return Preprocessing(size, crop, mean, std, config["interpolation"])
         import torchvision
 
         preset = torchvision.models.get_model_weights(self.name).DEFAULT.transforms()
@@ -79,20 +96,34 @@ class Architecture:
 
 def find(name: str, size: int | None = None) -> Architecture:
     """The architecture called `name`. timm wins a shared name unless it starts `torchvision/`."""
+    return candidates(name, size)[0]
+
+
+def candidates(name: str, size: int | None = None) -> list[Architecture]:
+    """timm's and torchvision's architectures called `name`: at least one."""
     import timm
     import torchvision
 
-    library, _, bare = name.rpartition("/")
-    in_timm = ALIASES.get(bare, bare)
+    library, _, bare = name.strip().rpartition("/")
+    found = []
+    in_timm = ALIASES.get(bare.lower(), bare)
     if library in ("", "timm") and timm.is_model(in_timm):
+        plain = in_timm.partition(".")[0]
+        tagged = timm.list_pretrained(f"{plain}.*")
+        if in_timm != plain and in_timm not in tagged:
+            raise UserError(f"timm has no weights {in_timm!r}. It has {text.some(tagged, 8)}.")
         # DINOv2 is published at 518 px, which costs five times as much for little gain.
         size = size or (224 if "dinov2" in in_timm else None)
-        published = timm.get_pretrained_cfg(in_timm.partition(".")[0])
+        published = timm.get_pretrained_cfg(plain)
         resize = size and published and published.fixed_input_size
-        return Architecture("timm", in_timm, {"img_size": size} if resize else {})
+        found.append(Architecture("timm", in_timm, {"img_size": size} if resize else {}))
     in_torchvision = torchvision.models.list_models(torchvision.models)
     if library in ("", "torchvision") and bare in in_torchvision:
-        return Architecture("torchvision", bare)
+        options: dict[str, Any] = {"image_size": size} if size and bare.startswith("vit_") else {}
+        options |= _INCEPTION_OPTIONS if bare in ("googlenet", "inception_v3") else {}
+        found.append(Architecture("torchvision", bare, options))
+    if found:
+        return found
     close = difflib.get_close_matches(bare, [*ALIASES, *in_torchvision, *timm.list_models()])
     hint = f"Did you mean {text.some(close)}?" if close else f"Try {', '.join(ALIASES)}."
     raise UserError(f"{name!r} is neither a file nor a timm or torchvision model. {hint}")

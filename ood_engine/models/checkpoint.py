@@ -1,6 +1,7 @@
 """Reading weights from the files that people save, without running anything in them."""
 
 import pickle
+import warnings
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,10 +13,10 @@ from torch import Tensor
 
 from ood_engine import text
 from ood_engine.bundle import Tensors
+from ood_engine.data import limits
 from ood_engine.errors import UserError
 
 _NESTS = ("state_dict", "model_state_dict", "model_state", "model", "net", "network", "weights")
-_CONVERT = "If you trust it, convert it: torch.save({}, 'weights.pt')"
 
 
 def read_weights(path: Path) -> Tensors:
@@ -41,34 +42,47 @@ def without_prefix(weights: Tensors, wanted: set[str]) -> Tensors:
 
 def _read(path: Path) -> Any:
     with path.open("rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{"
-    entries = []
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            entries = archive.namelist()
-    refusal = f"{path.name} could run code when loaded, so it is refused."
-    if any(entry.endswith("/constants.pkl") for entry in entries):
-        convert = _CONVERT.format(f"torch.jit.load({path.name!r}).state_dict()")
-        raise UserError(f"{refusal} It is TorchScript. {convert}")
-    if path.suffix == ".pt2" or any(entry.endswith("archive_format") for entry in entries):
-        convert = _CONVERT.format(f"torch.export.load({path.name!r}).state_dict")
-        raise UserError(f"{refusal} It is an exported program. {convert}")
+        start = file.read(9)
     try:
-        if is_safetensors:
+        if start[8:] == b"{":
             return safetensors.torch.load_file(path)
-        with torch.serialization.safe_globals(_harmless_globals()):
-            return torch.load(path, map_location="cpu", weights_only=True)
+        if start.startswith(b"PK"):
+            _refuse_programs(path)
+        with (
+            path.open("rb") as file,
+            torch.serialization.safe_globals(_harmless_globals()),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return torch.load(file, map_location="cpu", weights_only=True)
+    except UserError:
+        raise
     except Exception as error:  # a damaged file fails in many ways
-        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
-            loaded = f"torch.load({path.name!r}, weights_only=False)"
-            convert = _CONVERT.format(f"{loaded}.state_dict()")
-            raise UserError(
-                f"{refusal} It holds pickled Python objects. {convert} "
-                "(for a dict, ['state_dict'] in place of .state_dict())."
-            ) from error
+        if isinstance(error, pickle.UnpicklingError) and start.startswith((b"PK", pickle.PROTO)):
+            loaded = f"torch.load({path.name!r}, weights_only=False).state_dict()"
+            hint = " (for a dict, ['state_dict'] in place of .state_dict())."
+            raise _refusal(path, "It holds pickled Python objects", loaded, hint) from error
         raise UserError(
             f"{path.name} is not a safetensors or PyTorch checkpoint, or it is damaged."
         ) from error
+
+
+def _refuse_programs(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.namelist()
+        size = sum(entry.file_size for entry in archive.infolist())
+    limits.refuse_large(path.name, size, limits.MAX_MEMORY_BYTES)
+    if any(entry.endswith("/constants.pkl") for entry in entries):
+        raise _refusal(path, "It is TorchScript", f"torch.jit.load({path.name!r}).state_dict()")
+    if path.suffix == ".pt2" or any(entry.endswith("archive_format") for entry in entries):
+        loaded = f"torch.export.load({path.name!r}).state_dict"
+        raise _refusal(path, "It is an exported program", loaded)
+
+
+def _refusal(path: Path, why: str, state_dict: str, hint: str = "") -> UserError:
+    return UserError(
+        f"{path.name} could run code when loaded, so it is refused. {why}. "
+        f"If you trust it, convert it: torch.save({state_dict}, 'weights.pt'){hint}"
+    )
 
 
 def _harmless_globals() -> list[Any]:
@@ -81,6 +95,7 @@ def _harmless_globals() -> list[Any]:
     numbers = [type(np.dtype(code)) for code in "?ilqfd"]
     return [
         argparse.Namespace,
+        type(Path()),
         np.dtype,
         scalar,
         (scalar, "numpy.core.multiarray.scalar"),
@@ -91,8 +106,12 @@ def _harmless_globals() -> list[Any]:
 def _find_state_dict(content: Any) -> Tensors | None:
     if not isinstance(content, Mapping) or not content:
         return None
-    if all(isinstance(k, str) and isinstance(value, Tensor) for k, value in content.items()):
-        return dict(content)
+    tensors = {k: v for k, v in content.items() if isinstance(k, str) and isinstance(v, Tensor)}
+    # An epoch or an accuracy may be stored among the weights.
+    if tensors and not any(isinstance(value, Mapping) for value in content.values()):
+        return tensors
     found = {key: weights for key in content if (weights := _find_state_dict(content[key]))}
+    # An optimiser's state is tensors too, but is kept by number.
+    found = {key: weights for key, weights in found.items() if isinstance(key, str)}
     named = next((found[key] for key in _NESTS if key in found), None)
     return named or (found.popitem()[1] if len(found) == 1 else None)

@@ -12,6 +12,7 @@ from ood_engine.errors import UserError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+_MOST_MEAN = 10
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,12 @@ class Preprocessing:
     white: float | None = None  # of images deeper than 8 bits; None guesses it image by image
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "mean", tuple(self.mean))
-        object.__setattr__(self, "std", tuple(self.std))
+        object.__setattr__(self, "mean", tuple(map(float, self.mean)))
+        object.__setattr__(self, "std", tuple(map(float, self.std)))
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
             raise UserError("Mean and std need one or three values each, and std must be above 0.")
+        if not all(abs(value) <= _MOST_MEAN for value in self.mean + self.std):
+            raise UserError("Mean and std are for pixels in 0..1. Divide yours by 255.")
         if not 8 <= self.size <= 2048 or not 0 < self.crop <= 1:
             raise UserError("The input size must be 8 to 2,048 pixels, and the crop within (0, 1].")
 

@@ -1,34 +1,28 @@
 """What users say to get a model: a name, or a checkpoint or module with its particulars."""
 
-import contextlib
-import copy
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import nn
 
-from ood_engine import bundle, text
-from ood_engine.bundle import Tensors
-from ood_engine.data import arrays, content, deep
-from ood_engine.data.decode import deep_samples
+from ood_engine import bundle
+from ood_engine.data import arrays, confine, content
 from ood_engine.data.items import ImageSet
-from ood_engine.errors import UserError, one_line
+from ood_engine.errors import UserError
 from ood_engine.files import locate
-from ood_engine.models import architectures, checkpoint
-from ood_engine.models.architectures import Architecture, classifier_name
-from ood_engine.models.encoder import ImageEncoder, PassThrough, load_weights
-from ood_engine.models.heads import GivenLogits, LinearHead
+from ood_engine.models import architectures, checkpoint, classifiers
+from ood_engine.models.encoder import ImageEncoder, PassThrough
+from ood_engine.models.heads import GivenLogits
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing
 
 DEFAULT_MODEL = "dinov2-small"
-_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".model", ".detector")
-_DEPTH_SAMPLE = 200
+_SAVED_SUFFIXES = (".model", ".detector")
+_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".safetensors", *_SAVED_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -56,25 +50,29 @@ def load_model(spec: AnyModel, reference: ImageSet) -> Model:
         return _with_white_level(spec, reference)
     if not isinstance(spec, ModelSpec):
         spec = ModelSpec(spec)
-    if isinstance(spec.source, nn.Module):
-        model = _from_module(spec, spec.source)
-    elif (path := locate(spec.source)).is_file():
-        if bundle.describe(path):
-            return _with_white_level(Model.load(path), reference)
-        model = _from_checkpoint(spec, path)
-    elif path.suffix in _CHECKPOINT_SUFFIXES:
-        raise UserError(f"There is no checkpoint at {path}.")
-    elif reference.items[0].kind == "features":
-        model = _for_features(arrays.contents(reference.items[0].path))
-    else:
-        model = _pretrained(spec, str(spec.source))
-    if model.head is not None:
-        model = dataclasses.replace(
-            model,
-            classes=_class_names(spec, model, reference),
-            trained_on=frozenset() if spec.unseen_reference else None,
-        )
+    model = _build(spec, reference)
+    if model.head is not None and not model.probed:
+        model = dataclasses.replace(model, classes=_class_names(spec, model, reference))
+    if spec.unseen_reference and model.trained_on is None:
+        model = dataclasses.replace(model, trained_on=frozenset())
     return _with_white_level(model, reference)
+
+
+def _build(spec: ModelSpec, reference: ImageSet) -> Model:
+    if isinstance(spec.source, nn.Module):
+        network = classifiers.from_module(spec.source, spec.head)
+        preprocessing = _adjusted(Preprocessing(), spec)
+        return classifiers.parted(network.architecture.name, network, preprocessing)
+    path = locate(spec.source)
+    if path.is_file():
+        confine.check(path)
+        is_saved = path.suffix in _SAVED_SUFFIXES or bundle.describe(path)
+        return Model.load(path) if is_saved else _from_checkpoint(spec, path)
+    if path.suffix in _CHECKPOINT_SUFFIXES:
+        raise UserError(f"There is no checkpoint at {path}.")
+    if reference.items[0].kind == "features":
+        return _for_features(arrays.contents(reference.items[0].path))
+    return _pretrained(spec, str(spec.source))
 
 
 def _pretrained(spec: ModelSpec, name: str) -> Model:
@@ -85,102 +83,48 @@ def _pretrained(spec: ModelSpec, name: str) -> Model:
 
 
 def _for_features(given: arrays.Arrays) -> Model:
-    head = GivenLogits(given.logit_count) if given.logit_count else None
-    classes = tuple(given.classes or ()) if head else ()
-    return Model("precomputed features", PassThrough(given.rows.shape[1]), head, classes)
+    name, encoder = "precomputed features", PassThrough(given.width)
+    if not given.logit_count:
+        return Model(name, encoder)
+    head = GivenLogits(given.logit_count)
+    return Model(name, encoder, head, tuple(given.classes), trained_on=None)
 
 
 def _from_checkpoint(spec: ModelSpec, path: Path) -> Model:
     weights = checkpoint.read_weights(path)
     if not spec.architecture:
         raise UserError(f"{path.name} holds only weights. Name its architecture too (--arch).")
-    architecture, network = _build_for(weights, spec.architecture, spec.size)
-    load_weights(
-        network, checkpoint.without_prefix(weights, set(network.state_dict())), spec.architecture
-    )
-    preprocessing = _adjusted(architecture.preprocessing(network), spec)
-    has_head = architecture.options.get("num_classes") != 0
-    head = classifier_name(network) if has_head else None
-    return _parted(path.name, architecture, network, head, preprocessing)
-
-
-def _build_for(weights: Tensors, name: str, size: int | None) -> tuple[Architecture, nn.Module]:
-    """The architecture with as many classes as `weights` has."""
-    architecture = architectures.find(name, size)
-    with torch.device("meta"):
-        outline = architecture.build(num_classes=2)
-    head = classifier_name(outline)
-    stored = checkpoint.without_prefix(weights, set(outline.state_dict()))
-    # A file without a classifier is a backbone, which gets a head fitted to the reference.
-    classes = len(stored[f"{head}.weight"]) if f"{head}.weight" in stored else 0
-    if classes or architecture.library == "timm":
-        options = architecture.options | {"num_classes": classes}
-        architecture = dataclasses.replace(architecture, options=options)
-    return architecture, architecture.build()
-
-
-def _from_module(spec: ModelSpec, module: nn.Module) -> Model:
-    head = spec.head or classifier_name(module)
-    if not isinstance(dict(module.named_modules()).get(head or ""), nn.Linear):
-        linear = [name for name, layer in module.named_modules() if isinstance(layer, nn.Linear)]
-        raise UserError(f"`head` must name a linear layer: {text.some(linear[::-1]) or 'none'}.")
-    architecture = Architecture("custom", type(module).__name__, {"head": head})
-    preprocessing = _adjusted(Preprocessing(), spec)
-    return _parted(architecture.name, architecture, copy.deepcopy(module), head, preprocessing)
-
-
-@torch.no_grad()
-def _parted(
-    name: str,
-    architecture: Architecture,
-    network: nn.Module,
-    head_name: str | None,
-    preprocessing: Preprocessing,
-) -> Model:
-    """Part a whole classifier into encoder and head, and check that together they equal it."""
-    shape = (2, preprocessing.channels, preprocessing.size, preprocessing.size)
-    trial = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    try:
-        logits = network.eval().float().cpu()(trial)
-    except (RuntimeError, AssertionError) as error:
-        raise UserError(f"{name} does not take images of {shape[1:]}: {one_line(error)}") from error
-    if head_name is None:
-        return Model(name, ImageEncoder(architecture, network, preprocessing), trained_on=None)
-    layer = network.get_submodule(head_name)
-    assert isinstance(layer, nn.Linear)
-    head = LinearHead.of(layer.weight, layer.bias)
-    network = architecture.behead(network)
-    rebuilt = head(network(trial).flatten(1)).logits
-    if architecture.library != "custom" and not torch.allclose(rebuilt, logits, 1e-3, 1e-3):
-        raise UserError(f"{architecture.name} does not end in one linear classifier.")
-    if layer.out_features == 1:  # a sigmoid's logit z is the two logits (-z/2, z/2)
-        halves = torch.tensor([-0.5, 0.5])
-        head = LinearHead.of(halves[:, None] * layer.weight, halves * head.classifier.bias)
-    encoder = ImageEncoder(architecture, network, preprocessing)
-    return Model(name, encoder, head.to(encoder.device))
+    network = classifiers.from_weights(weights, spec.architecture, spec.size)
+    preprocessing = _adjusted(network.architecture.preprocessing(network.module), spec)
+    return classifiers.parted(path.name, network, preprocessing)
 
 
 def _adjusted(preprocessing: Preprocessing, spec: ModelSpec) -> Preprocessing:
     changes = {name: getattr(spec, name) for name in ("size", "crop", "mean", "std")}
+    changes = {name: value for name, value in changes.items() if value is not None}
     if spec.size and spec.crop is None and spec.size < 128:
         changes["crop"] = 1.0  # networks for small images are trained on the whole of them
-    if not isinstance(spec.source, nn.Module):  # published architectures all take RGB
-        changes |= {n: [*changes[n]] * 3 for n in ("mean", "std") if len(changes[n] or ()) == 1}
-    return dataclasses.replace(preprocessing, **{k: v for k, v in changes.items() if v is not None})
+    for name in changes.keys() & {"mean", "std"}:
+        values = np.ravel(changes[name]).tolist()
+        # One value serves all channels. Only for a module does it mean that there is one.
+        is_for_all = len(values) == 1 and not isinstance(spec.source, nn.Module)
+        changes[name] = values * preprocessing.channels if is_for_all else values
+    return dataclasses.replace(preprocessing, **changes)
 
 
 def _class_names(spec: ModelSpec, model: Model, reference: ImageSet) -> tuple[str, ...]:
     assert model.head is not None
-    wanted = model.head.arguments["classes"]
-    if names := tuple(spec.classes or model.classes):
+    wanted = model.head.arguments.get("classes") or len(model.classes)
+    if names := tuple(map(str, () if spec.classes is None else spec.classes)) or model.classes:
         if len(set(names)) != wanted or len(names) != wanted:
-            raise UserError(f"The model has {wanted} classes, but got {len(set(names))} names.")
+            raise UserError(
+                f"The model has {wanted} classes, but got {len(set(names))} different names."
+            )
         return names
     numbers = tuple(map(str, range(wanted)))
-    found = reference.class_counts
-    # Arrays number their classes; folders are sorted by name, as torchvision's ImageFolder does.
-    is_numbered = reference.items[0].kind not in ("file", "zip") and set(found) <= set(numbers)
-    if is_numbered or len(found) < 2:
+    # Folders are sorted by name, as torchvision's ImageFolder does.
+    found = reference.class_order or list(reference.class_counts)
+    if len(found) < 2 or (reference.class_order and set(found) <= set(numbers)):
         return numbers
     if len(found) != wanted:
         raise UserError(
@@ -194,16 +138,7 @@ def _with_white_level(model: Model, reference: ImageSet) -> Model:
     """Fix one white level for deep images, so that a dark frame is not taken for a 12-bit one."""
     if not isinstance(model.encoder, ImageEncoder) or model.encoder.preprocessing.white:
         return model
-
-    def samples() -> Iterator[np.ndarray]:
-        for item in reference.items[:: max(1, len(reference) // _DEPTH_SAMPLE)]:
-            if item.name.lower().endswith((".jpg", ".jpeg")):
-                continue
-            with contextlib.suppress(UserError, OSError):  # reported when it is encoded
-                if (found := deep_samples(content.load(item))) is not None:
-                    yield found
-
-    white = deep.shared_white(samples())
+    white = content.white_level(reference.items)
     if white is None:
         return model
     return dataclasses.replace(model, encoder=model.encoder.with_preprocessing(white=white))

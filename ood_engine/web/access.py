@@ -2,11 +2,14 @@
 
 import ipaddress
 import os
+import re
 from pathlib import Path
 
+from ood_engine.data import confine
 from ood_engine.errors import UserError
 
-TOKEN_VARIABLE = "OOD_LENS_TOKEN"
+TOKEN_VARIABLE = confine.TOKEN_VARIABLE
+_MODEL_NAME = re.compile(r"(timm/|torchvision/)?\w[\w.-]*")
 
 
 def is_loopback(host: str) -> bool:
@@ -18,15 +21,20 @@ def is_loopback(host: str) -> bool:
 
 def server_path(typed: str) -> Path:
     """A path that somebody typed into the app, if they may read it."""
+    confine.check_visitors_may_name_paths()
     # File managers copy paths in quotes.
-    path = Path(typed.strip().strip("\"'")).expanduser()
-    if stated := os.environ.get("OOD_LENS_ROOT"):
-        root = Path(stated).resolve()
-        path = (root / path).resolve()
+    path = Path(os.path.expanduser(typed.strip().strip("\"'").replace("\0", "")))
+    if root := confine.root():
+        path = Path(os.path.realpath(root / path))
         if not path.is_relative_to(root):
-            raise UserError(f"Only folders inside {root} can be used here.")
-    elif os.environ.get(TOKEN_VARIABLE):
-        raise UserError(
-            "This app is shared, so it reads server folders only if started with --root."
-        )
+            raise UserError(f"Only files and folders inside {root} can be used here.")
+    if not path.exists():
+        raise UserError(f"There is no file or folder at {path}.")
     return path.absolute()
+
+
+def model_source(typed: str) -> str:
+    """A typed model: a published name, or else a path under the rules of `server_path`."""
+    name = typed.strip()
+    is_name = _MODEL_NAME.fullmatch(name) and not os.path.lexists(name)
+    return name if is_name else str(server_path(name))

@@ -1,27 +1,43 @@
 """Tells, without reading them, whether the files behind a source have changed."""
 
+import itertools
 import time
+from pathlib import Path
 
 import xxhash
 
-from ood_engine.data import folder
+from ood_engine.data import confine, folder, limits, manifest
+from ood_engine.data.layout import is_system
 from ood_engine.data.opened import stamp
+from ood_engine.errors import UserError
 from ood_engine.files import locate
 
-_taken: dict[str, tuple[float, str]] = {}
+_taken: dict[tuple[str, str], tuple[float, str]] = {}
 
 
 def fingerprint(source: str, since: float) -> str:
     """Walking a large folder takes a moment, so a result taken after `since` is reused."""
     path = locate(source)
-    if not path.is_dir():
-        return _stamp(str(path))
-    if source not in _taken or _taken[source][0] < since:
+    if not confine.allows(path):
+        return confine.OUTSIDE
+    own = "" if path.is_dir() else _stamp(str(path))
+    if not (path.is_dir() or path.suffix.lower() in manifest.SUFFIXES):
+        return own
+    if _taken.get((source, own), (-1,))[0] < since:
         began = time.time()
-        files = sorted(entry.item.path for entry in folder.walk(str(path)))
-        listing = ascii([(file, _stamp(file)) for file in files])
-        _taken[source] = (began, xxhash.xxh3_64_hexdigest(listing.encode()))
-    return _taken[source][1]
+        listing = ascii([own, *((file, _stamp(file)) for file in _files(path))])
+        _taken[source, own] = (began, xxhash.xxh3_64_hexdigest(listing.encode()))
+    return _taken[source, own][1]
+
+
+def _files(path: Path) -> list[str]:
+    try:
+        if not path.is_dir():
+            return [item.path for item in manifest.scan(path).items]
+        entries = itertools.islice(folder.walk(str(path)), limits.MAX_ENTRIES + 1)
+        return sorted(e.item.path for e in entries if not (e.problem or is_system(e.parts[-1])))
+    except (UserError, OSError):  # the analysis will say what is wrong
+        return []
 
 
 def _stamp(path: str) -> str:

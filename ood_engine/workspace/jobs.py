@@ -3,6 +3,7 @@
 Its name is a hash of what it does, so asking twice, or from two tabs, gives the same job.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -93,7 +94,22 @@ class Job:
         write_json(self.folder / "status.json", asdict(status), durable=not status.active)
 
     def cancel(self) -> None:
-        (self.folder / "cancel").touch()
+        with contextlib.suppress(FileNotFoundError):
+            (self.folder / "cancel").touch()
+
+    def set_aside(self) -> None:
+        """Cancel it until somebody asks for it again."""
+        with contextlib.suppress(FileNotFoundError):
+            (self.folder / "aside").touch()
+        self.cancel()
+
+    @property
+    def is_aside(self) -> bool:
+        return (self.folder / "aside").exists() and self.status.state == "cancelled"
+
+    def remove(self) -> None:
+        (self.folder / "job.json").unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
     def cancelled(self) -> bool:
@@ -116,10 +132,19 @@ class Job:
     def prune_older(self) -> None:
         """Remove the ended jobs of the same slot, but for the latest few."""
         slot, keep = self.description["slot"], self.description["keep"]
-        jobs = [Job(file.parent) for file in self.folder.parent.glob("*/job.json")]
+        jobs = jobs_of(self.folder.parent.parent, self.description["task"])
         ended = [j for j in jobs if j.description["slot"] == slot and not j.status.active]
-        ended.sort(key=lambda job: os.path.getmtime(job.folder / "job.json"), reverse=True)
+        ended.sort(key=lambda job: job.is_aside)
         for job in ended[keep:]:
             if job.folder != self.folder:
-                (job.folder / "job.json").unlink()
-                shutil.rmtree(job.folder, ignore_errors=True)
+                job.remove()
+
+
+def jobs_of(study_folder: Path, task: str) -> list[Job]:
+    """A study's jobs of one task, the latest first."""
+    found = {}
+    for file in study_folder.glob("jobs/*/job.json"):
+        with contextlib.suppress(FileNotFoundError):  # pruned meanwhile
+            if (job := Job(file.parent)).description["task"] == task:
+                found[job] = os.path.getmtime(file)
+    return sorted(found, key=found.__getitem__, reverse=True)

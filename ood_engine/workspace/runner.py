@@ -10,7 +10,7 @@ from typing import Any, Literal
 from filelock import FileLock
 
 from ood_engine.files import workspace_root, write_json
-from ood_engine.workspace.jobs import Job, Status
+from ood_engine.workspace.jobs import Job, Status, jobs_of
 
 # Jobs of one lane run in turn, so training (long) or compiling UMAP (map) holds up no page.
 Lane = Literal["main", "long", "map"]
@@ -27,17 +27,34 @@ def submit(
     lane: Lane = "main",
     slot: str = "",
     keep: int = 4,
+    supersede: bool = False,
 ) -> Job:
     """The job for `task` and `params`, queued unless it has been asked for before.
 
     Of a study's ended jobs with the same task and `slot`, the latest `keep` stay on disk.
+    With `supersede`, those that have not ended are set aside for this one.
     """
     job = Job.of(study_folder, task, params)
-    if not job.exists:
+    is_new = not job.exists
+    if supersede and (is_new or job.is_aside):
+        set_aside(study_folder, task, slot=slot, but=job)
+    if is_new:
         description = {"task": task, "params": params, "lane": lane, "keep": keep}
         write_json(job.folder / "job.json", description | {"slot": f"{task} {slot}"})
+    if job.is_aside:
+        retry(job)
     attend(job)
     return job
+
+
+def set_aside(
+    study_folder: Path, task: str, *, slot: str | None = None, but: Job | None = None
+) -> None:
+    """Stop the jobs whose results nobody may want now. `submit` resumes one that is wanted."""
+    for job in jobs_of(study_folder, task):
+        in_slot = slot is None or job.description["slot"] == f"{task} {slot}"
+        if in_slot and job.status.active and not (but and but.folder == job.folder):
+            job.set_aside()
 
 
 def attend(job: Job) -> Status:
@@ -54,7 +71,7 @@ def attend(job: Job) -> Status:
 
 def retry(job: Job) -> None:
     """Run a failed or cancelled job again. It finds its caches and checkpoints as it left them."""
-    for name in ("status.json", "attempts", "cancel"):
+    for name in ("status.json", "attempts", "aside", "cancel"):
         (job.folder / name).unlink(missing_ok=True)
     attend(job)
 

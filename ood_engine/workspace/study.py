@@ -1,10 +1,11 @@
 """A study: named image sets, models, settings and review marks, saved as one JSON file."""
 
 import dataclasses
+import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,11 +40,9 @@ class SetSpec:
 
     def open(self) -> ImageSet:
         listed = ImageSet.join(map(open_images, self.sources))
-        picked = [Item(*fields) for fields in self.picked]
-        if self.role != "reference":
-            return ImageSet(listed.items + picked, listed.skipped)
-        listed = open_reference(listed)
-        return ImageSet(listed.items + picked, listed.skipped)
+        if self.role == "reference":
+            listed = open_reference(listed)
+        return ImageSet.join([listed, ImageSet([Item(*fields) for fields in self.picked])])
 
     def pick(self, items: list[Item]) -> None:
         self.picked += [list(item[:-1]) for item in items]
@@ -74,7 +73,12 @@ class Study:
         if role in _ROLES_WITH_MANY_SETS:
             self.add_set(name or role, role).sources.append(source)
         else:
-            (self.with_role(role) or [self.add_set(role, role)])[0].sources.append(source)
+            sources = (self.with_role(role) or [self.add_set(role, role)])[-1].sources
+            if source not in sources:
+                sources.append(source)
+
+    def remove_set(self, name: str) -> None:
+        self.sets = [spec for spec in self.sets if spec.name != name]
 
     def add_set(self, name: str, role: str) -> SetSpec:
         taken = {spec.name for spec in self.sets} | (ROLES.keys() - {role})
@@ -87,17 +91,48 @@ class Study:
         self.models[name] = spec
         return name
 
+    def remove_model(self, name: str) -> None:
+        if set(self.models) == {name}:
+            raise UserError("A study needs a model. Add another before you remove this one.")
+        self.models.pop(name, None)
+        if self.model == name:
+            self.model = next(reversed(self.models))
+
+    @property
+    def paths(self) -> set[str]:
+        """Every file and folder that a set or a model names."""
+        named = {str(spec["source"]) for spec in self.models.values()}
+        for spec in self.sets:
+            named.update(spec.sources, (Item(*fields).path for fields in spec.picked))
+        return named
+
+    def discard(self, paths: Iterable[str | Path]) -> None:
+        """Delete those of `paths` that are this study's uploads, unless it still uses them."""
+        if unused := self._uploads(paths):
+            for upload in unused - self._uploads(self.paths):
+                shutil.rmtree(upload, ignore_errors=True)
+
+    def _uploads(self, paths: Iterable[str | Path]) -> set[Path]:
+        """Each upload has a folder of its own."""
+        home = self.folder / "uploads"
+        tidy = (os.path.normpath(path) for path in paths)
+        inside = (Path(path) for path in tidy if path.startswith(f"{home}{os.sep}"))
+        return {home / path.relative_to(home).parts[0] for path in inside}
+
     @classmethod
     def load(cls, study_id: str) -> "Study":
+        file = _folder(study_id) / "study.json"
         try:
-            saved = read_json(_folder(study_id) / "study.json")
+            saved = read_json(file)
+            if saved.pop("format_version") <= FORMAT_VERSION:
+                if (old := saved.pop("workspace", None)) not in (None, str(workspace_root())):
+                    saved = _moved(saved, old)
+                return cls(**saved | {"sets": [SetSpec(**spec) for spec in saved["sets"]]})
         except FileNotFoundError:
             raise UserError("This study has been deleted.") from None
-        except ValueError as error:
-            raise UserError(f"The study in {_folder(study_id)} is damaged.") from error
-        if saved.pop("format_version") > FORMAT_VERSION:
-            raise UserError("This study was saved by a newer OOD Lens. Upgrade to open it.")
-        return cls(**saved | {"sets": [SetSpec(**spec) for spec in saved["sets"]]})
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{file} is damaged. Restore it, or delete its folder.") from error
+        raise UserError("This study was saved by a newer OOD Lens. Upgrade to open it.")
 
     @classmethod
     def create(cls, name: str) -> "Study":
@@ -108,8 +143,8 @@ class Study:
 
     def save(self) -> None:
         """For a new study. Change a stored one through `edit`, so that no other change is lost."""
-        content = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        write_json(self.folder / "study.json", content)
+        where = {"format_version": FORMAT_VERSION, "workspace": str(workspace_root())}
+        write_json(self.folder / "study.json", where | dataclasses.asdict(self))
 
 
 @contextmanager
@@ -117,20 +152,23 @@ def edit(study_id: str) -> Iterator[Study]:
     """The study as stored now, locked against other tabs and processes, and saved afterwards."""
     with FileLock(_folder(study_id).with_suffix(".lock")):
         study = Study.load(study_id)
+        before = study.paths
         yield study
         study.save()
+        study.discard(before - study.paths)
 
 
 def list_studies() -> dict[str, str]:
     """Names by id, the most recently changed first. A damaged study is listed under its id."""
-    files = (workspace_root() / "studies").glob("*/study.json")
-    names = {}
-    for file in sorted(files, key=os.path.getmtime, reverse=True):
+    found = []
+    for file in (workspace_root() / "studies").glob("*/study.json"):
         try:
-            names[file.parent.name] = read_json(file)["name"]
-        except (OSError, ValueError):
-            names[file.parent.name] = file.parent.name
-    return names
+            found.append((file.stat().st_mtime_ns, file.parent.name, read_json(file)["name"]))
+        except FileNotFoundError:  # another tab has just deleted it
+            continue
+        except (OSError, ValueError, KeyError, TypeError):
+            found.append((0, file.parent.name, file.parent.name))
+    return {study_id: name for _, study_id, name in sorted(found, reverse=True)}
 
 
 def rename(study_id: str, name: str) -> None:
@@ -150,6 +188,15 @@ def _folder(study_id: str) -> Path:
     if not study_id.isalnum():
         raise UserError("There is no such study.")
     return workspace_root() / "studies" / study_id
+
+
+def _moved(saved: Any, old: str) -> Any:
+    """Uploads go along when a workspace is moved or copied."""
+    was, now = (json.dumps(f"{root}{os.sep}")[:-1] for root in (old, workspace_root()))
+    content = json.dumps(saved)
+    for own in ("studies", "catalogue"):
+        content = content.replace(was + own, now + own)
+    return json.loads(content)
 
 
 def _unused(name: str, taken: set[str]) -> str:

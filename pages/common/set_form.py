@@ -1,112 +1,71 @@
-"""A study's image sets, and adding to them after showing what was understood."""
+"""Adding images to a study, after showing what was understood."""
 
-import io
+import time
 from pathlib import Path
 
-import pandas as pd
 import streamlit as st
 
 from ood_engine import text
-from ood_engine.data.items import ImageSet
-from ood_engine.data.sources import open_reference, require_images
+from ood_engine.data.sources import open_images
 from ood_engine.errors import UserError, one_line
 from ood_engine.web.access import server_path
 from ood_engine.workspace.study import ROLES, SetSpec, Study
-from ood_engine.workspace.uploads import Upload, store_images
-from pages.common import state
+from pages.common import catalogue_form, changes, set_list, staging
 
-_WAYS = ["Upload files or a zip", "Upload a folder", "Folder on the server"]
-
-
-def list_sets(study: Study) -> None:
-    for spec in sorted(study.sets, key=lambda spec: list(ROLES).index(spec.role)):
-        with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            role = "" if spec.name == spec.role else f" :gray-badge[{spec.role}]"
-            summary = _summary(spec, st.session_state.get("scanned", 0))
-            st.markdown(
-                f"**{text.markdown(spec.name)}**{role}  \n:small[{text.markdown(summary)}]",
-                width="stretch",
-            )
-            with st.popover("Remove", type="tertiary", key=f"remove-{spec.name}"):
-                st.button(
-                    "Remove this set", key=f"drop-{spec.name}", on_click=_remove, args=(spec,)
-                )
-    if study.sets:
-        st.button("Check folders for changes", icon=":material/refresh:", on_click=state.rescan)
+_FILES, _FOLDER, _SERVER, _CATALOGUE = _WAYS = ["Files or a zip", "Folder", "Server", "Catalogue"]
+_FEATURES = "precomputed features"
 
 
-@st.cache_data(max_entries=64, show_spinner=False)
-def _summary(spec: SetSpec, scanned: float) -> str:
-    try:
-        images = spec.open()
-    except (UserError, OSError) as error:
-        return one_line(error)
-    return images.summary() + (f"; {len(images.skipped):,} skipped" if images.skipped else "")
-
-
-def _remove(spec: SetSpec) -> None:
-    with state.edit() as study:
-        study.sets = [other for other in study.sets if other.name != spec.name]
-
-
-def add(study: Study) -> None:
-    st.subheader("Add images")
-    # A new key for each addition empties the widgets.
-    turn = f"{study.id}-{st.session_state.get('additions', 0)}"
+def show(study: Study) -> None:
+    turn = staging.turn(study, "images")
+    way = st.segmented_control("From", _WAYS, default=_FILES, required=True, key="way")
+    if way in (_SERVER, _CATALOGUE):
+        staging.staged(study, "images")
+    if way == _CATALOGUE:
+        catalogue_form.show(study)
+        return
     suggested = "incoming" if study.with_role("reference") else "reference"
     role = st.segmented_control(
         "What are they?", list(ROLES), default=suggested, required=True, key=f"role-{turn}"
     )
     st.caption(ROLES[role])
-    way = st.segmented_control("From where?", _WAYS, default=_WAYS[0], required=True, key="way")
     try:
-        sources = _typed(turn) if way == _WAYS[2] else _uploaded(study, turn, way == _WAYS[1])
+        sources = _typed(turn) if way == _SERVER else _uploaded(study, turn, way == _FOLDER)
         if not sources:
             return
-        images = open_reference(sources) if role == "reference" else require_images(sources, "that")
+        found = set_list.understand(SetSpec(role, role, list(map(str, sources))), time.time() - 10)
     except (UserError, OSError) as error:
-        st.error(text.markdown(one_line(error)))
+        st.error(text.markdown(one_line(error)), icon=":material/error:")
         return
-    _show_understood(images)
+    st.success(text.markdown(f"Found {found.summary}."))
+    set_list.details(found)
     if st.button(f"Add as {role}", type="primary"):
-        with state.edit() as changed:
-            for source in sources:
-                changed.add_source(
-                    role, str(source), source.name if source.is_dir() else source.stem
-                )
-        st.session_state.additions = st.session_state.get("additions", 0) + 1
+        _add(role, sources, found.are_features)
+        staging.clear("images")
         st.rerun()
 
 
+def _add(role: str, sources: list[Path], are_features: bool) -> None:
+    # Such as a lone README beside a zip, which would make a set without images.
+    usable = [s for s in sources if len(sources) == 1 or open_images(s)]
+    with changes.edit() as study:
+        for source in usable:
+            study.add_source(role, str(source), source.name if source.is_dir() else source.stem)
+        if role == "reference" and are_features:
+            study.models.setdefault(_FEATURES, {"source": _FEATURES})
+            study.model = _FEATURES
+
+
 def _typed(turn: str) -> list[Path]:
-    typed = st.text_input("Path of a folder, zip or other file", key=f"path-{turn}")
-    if not typed.strip():
-        return []
-    path = server_path(typed)
-    if not path.exists():
-        raise UserError(f"There is no file or folder at {path}.")
-    return [path]
+    label = "Path of a folder, zip, CSV list, Parquet or .npz file"
+    typed = st.text_input(label, key=f"path-{turn}")
+    return [server_path(typed)] if typed.strip() else []
 
 
 def _uploaded(study: Study, turn: str, is_folder: bool) -> list[Path]:
     files = st.file_uploader(
-        "Folder" if is_folder else "Images, zips or .npz arrays",
+        "A folder" if is_folder else "Images, zips, Parquet, .npz arrays or a CSV list",
         accept_multiple_files="directory" if is_folder else True,
         key=f"files-{is_folder}-{turn}",
     )
-    identity = [file.file_id for file in files]
-    if st.session_state.get("staged", (None,))[0] != identity:
-        uploads = [Upload(file.name, io.BytesIO(file.getvalue())) for file in files]
-        st.session_state.staged = (identity, store_images(study, uploads))
-    return st.session_state.staged[1]
-
-
-def _show_understood(images: ImageSet) -> None:
-    st.success(text.markdown(f"Found {images.summary()}."))
-    if len(images.class_counts) > 8:
-        with st.expander("All classes"):
-            counts = pd.DataFrame(images.class_counts.items(), columns=["Class", "Images"])
-            st.dataframe(counts, hide_index=True)
-    if images.skipped:
-        with st.expander(f"{text.count(len(images.skipped), 'file')} skipped"):
-            st.dataframe(pd.DataFrame(images.skipped, columns=["File", "Why"]), hide_index=True)
+    return staging.staged(study, "images", files)

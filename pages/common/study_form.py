@@ -10,8 +10,7 @@ from pages.common import state
 
 
 def show(study: Study) -> None:
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"Study: **{text.markdown(study.name)}**", width="content")
+    with st.container(horizontal=True, width="content"):
         if st.button("New study", icon=":material/add:", type="primary"):
             _create()
         if st.button("Rename", icon=":material/edit:"):

@@ -1,0 +1,55 @@
+"""Class names from the label columns of arrays and tables."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ood_engine.errors import UserError
+
+NAMES = (
+    *("label", "labels", "class", "class_name", "classname", "category", "fine_label"),
+    *("target", "targets", "y"),
+)
+_MOST_NUMBERED = 100_000
+
+
+class Labels(NamedTuple):
+    each: list[str | None]
+    order: list[str]  # the classes by number, if they are numbered
+
+
+def read(file: str, values: Any, classes: Sequence[str] = ()) -> Labels:
+    """Numbers stand for `classes`, if given. Blank and, with `classes`, -1 mean no label."""
+    codes, distinct = pd.factorize(values)
+    names: list[str | None] = [_as_text(value) or None for value in distinct.tolist()]
+    numbers = [int(name) for name in names if name and _is_whole_number(name)]
+    order = list(classes)
+    if numbers and len(numbers) == len(names):
+        if not classes:
+            is_index = min(numbers) >= 0 and max(numbers) < _MOST_NUMBERED
+            order = list(map(str, range(max(numbers) + 1))) if is_index else []
+        elif min(numbers) >= -1 and max(numbers) < len(classes):
+            names = [[*classes, None][number] for number in numbers]
+        elif not set(names) <= set(classes):
+            raise UserError(f"{file} has labels outside its {len(classes)} classes.")
+    # Rows share their class's string, which matters for a million of them.
+    return Labels(np.array([*names, None], dtype=object)[codes].tolist(), order)
+
+
+def as_texts(values: np.ndarray) -> list[str]:
+    return [_as_text(value) for value in values.ravel().tolist()]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return unicodedata.normalize("NFC", str(value))
+
+
+def _is_whole_number(name: str) -> bool:
+    return name.removeprefix("-").isdecimal() and len(name) < 10 and str(int(name)) == name

@@ -1,0 +1,87 @@
+"""The particulars of a checkpoint, which its file does not tell."""
+
+import re
+from typing import Any
+
+import streamlit as st
+
+from ood_engine.errors import UserError
+
+_COMMON = [
+    *("resnet18", "resnet34", "resnet50", "efficientnet_b0", "convnext_tiny", "densenet121"),
+    *("mobilenet_v3_small", "vit_b_16", "vit_small_patch16_224", "vit_base_patch16_224"),
+]
+UNSEEN = "It has not seen the reference"
+
+
+def ask(spec: dict[str, Any], key: str) -> dict[str, Any]:
+    """Widgets that start from the fields of a ModelSpec. Returns what they hold, for `parsed`."""
+    known = spec.get("architecture")
+    typed: dict[str, Any] = {}
+    typed["architecture"] = st.selectbox(
+        "Architecture",
+        list(dict.fromkeys([known, *_COMMON] if known else _COMMON)),
+        index=0 if known else None,
+        accept_new_options=True,
+        placeholder="Choose, or type any timm or torchvision name",
+        key=f"architecture-{key}",
+    )
+    typed["classes"] = st.text_input(
+        "Classes, in the order of its outputs",
+        ", ".join(spec.get("classes") or ()),
+        placeholder="The reference's, sorted",
+        help="Separated by commas.",
+        key=f"classes-{key}",
+    )
+    with st.container(horizontal=True):
+        typed["size"] = st.number_input(
+            "Input size", 8, 2048, spec.get("size"), placeholder="usual", key=f"size-{key}"
+        )
+        typed["crop"] = st.number_input(
+            "Centre crop",
+            0.1,
+            1.0,
+            spec.get("crop"),
+            format="%.3f",
+            placeholder="usual",
+            help="The share of the shorter side that is kept: 0.875 for Resize(256), "
+            "CenterCrop(224).",
+            key=f"crop-{key}",
+        )
+    with st.container(horizontal=True):
+        for name in ("mean", "std"):
+            typed[name] = st.text_input(
+                name.capitalize(),
+                " ".join(f"{value:g}" for value in spec.get(name) or ()),
+                placeholder="usual",
+                help="Of the normalisation, for pixels in 0..1: one number, or three.",
+                key=f"{name}-{key}",
+            )
+    typed["unseen_reference"] = st.checkbox(
+        UNSEEN,
+        spec.get("unseen_reference", False),
+        help="Images that a model was trained on look too familiar to set a threshold. If it was "
+        "trained on the reference, leave this off and add a calibration set.",
+        key=f"unseen-{key}",
+    )
+    return typed
+
+
+def parsed(typed: dict[str, Any]) -> dict[str, Any]:
+    if not typed["architecture"]:
+        raise UserError("Name the architecture that these weights belong to.")
+    classes = [name.strip() for name in typed["classes"].split(",") if name.strip()]
+    fields = typed | {"classes": classes} | {n: _numbers(n, typed[n]) for n in ("mean", "std")}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _numbers(name: str, typed: str) -> list[float]:
+    """Lists pasted from Python are taken as they are."""
+    parts = re.split(r"[\s,;()\[\]]+", typed)
+    try:
+        numbers = [float(part) for part in parts if part]
+    except ValueError:
+        numbers = None
+    if numbers is None or len(numbers) not in (0, 1, 3):
+        raise UserError(f"The {name} must be one number or three, such as 0.485 0.456 0.406.")
+    return numbers

@@ -1,0 +1,137 @@
+import httpx
+import pytest
+import torch
+from playwright.sync_api import expect
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from ood_engine.workspace import study as studies
+from ood_engine.workspace.study import Study
+from tests import samples
+from tests.browser import driver
+from tests.browser.driver import choose, settle
+from tests.inputs import colour_classifier, write_zip
+
+MARKUP = "![x](x.png) <b>"
+
+
+def messy_zip(path, shapes):
+    files = {"My set/Thumbs.db": b"x", "My set/notes.txt": b"x", "My set/test/red/cut.jpg": b"x"}
+    for number, file in enumerate(sorted(shapes.glob("reference/*/*"))):
+        split, ending = ("train", "test")[number % 2], (".PNG", ".jpg", "")[number % 3]
+        name = f"My set/{split}/{file.parent.name}/фото {number}{ending}"
+        files |= {name: file.read_bytes(), f"__MACOSX/{name}": b"\0\5\26\7"}
+    return write_zip(path, files)
+
+
+def column(page, heading):
+    return page.get_by_test_id("stColumn").filter(has=page.get_by_role("heading", name=heading))
+
+
+def press(place, name):
+    place.get_by_role("button", name=name).click()
+
+
+def test_a_messy_zip_and_a_checkpoint(page, url, shapes, tmp_path):
+    study = Study.create("Mine")
+    study.models, study.model = {"tiny": {"source": str(shapes / "tiny.model")}}, "tiny"
+    study.save()
+    weights = torch.nn.DataParallel(colour_classifier(samples.KNOWN.values())).state_dict()
+    torch.save({"state_dict": weights, "epoch": 9}, tmp_path / "discs.ckpt")
+    page.goto(f"{url}/data")
+    images, models = column(page, "Add images"), column(page, "Add a model")
+
+    images.locator("input[type=file]").set_input_files(messy_zip(tmp_path / "a.zip", shapes))
+    expect(images).to_contain_text("121 images in 3 classes: blue (40), green (40), red (41)")
+    expect(images).to_contain_text("hidden or system file (121), not an image (1)")
+    press(images, "Add as reference")
+    expect(page.get_by_text("Ready: see the results")).to_be_visible()
+
+    models.get_by_text("Your file").click()
+    models.locator("input[type=file]").set_input_files(tmp_path / "discs.ckpt")
+    models.get_by_label("Architecture").fill("test_resnet")
+    page.get_by_role("option", name="test_resnet").click()
+    for label, value in {"Input size": "32", "Mean": "0.5", "Std": "[.5, .5, .5]"}.items():
+        models.get_by_label(label, exact=True).fill(value)
+    press(models, "Use this model")
+    expect(page.get_by_text("Check the order of its classes")).to_be_visible()
+    expect(page.get_by_text("Accuracy on the reference: 33.3%")).to_be_visible()
+
+    press(models, "Edit")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Classes, in the order of its outputs", exact=True).fill("red, green, blue")
+    press(dialog, "Save")
+    expect(page.get_by_text("Accuracy on the reference: 100%")).to_be_visible()
+    press(page, "It has not seen the reference")
+    page.get_by_text("Ready: see the results").click()
+    page.get_by_text("1 file left out of the figures").wait_for()
+
+    page.goto(f"{url}/data")
+    press(page.locator(".st-key-remove-discs"), "Remove")
+    page.get_by_role("button", name="Remove this model").filter(visible=True).click()
+    expect(models).not_to_contain_text("discs")
+    assert [file.name for file in study.folder.glob("uploads/*/[!.]*")] == ["a.zip"]
+
+
+def test_a_saved_detector_and_uploads_that_are_not_added(page, url, study, detector, tmp_path):
+    detector.save(tmp_path / "saved.detector")
+    (tmp_path / "bad.zip").write_bytes(b"not a zip")
+    page.goto(f"{url}/data")
+    images, models = column(page, "Add images"), column(page, "Add a model")
+    images.locator("input[type=file]").set_input_files(tmp_path / "bad.zip")
+    expect(images).to_contain_text("bad.zip is not a zip file")
+    images.get_by_text("Catalogue").click()
+    expect(images.get_by_role("button", name="Download 170 MB and open")).to_be_visible()
+    assert not list(study.folder.glob("uploads/*"))
+
+    models.get_by_text("Your file").click()
+    models.locator("input[type=file]").set_input_files(tmp_path / "saved.detector")
+    press(models, "Use this model")
+    expect(models).to_contain_text("saved in use")
+    expect(page.get_by_text("Ready: see the results")).to_be_visible()
+
+
+def test_studies_are_created_renamed_switched_and_deleted(page, url, study):
+    page.goto(f"{url}/data")
+    dialog, sidebar = page.get_by_role("dialog"), page.get_by_test_id("stSidebar")
+    for button, name, confirm in [("New study", "Draft", "Create"), ("Rename", MARKUP, "Save")]:
+        press(page, button)
+        dialog.get_by_label("Name").fill(name)
+        press(dialog, confirm)
+        expect(sidebar.get_by_role("combobox").first).to_have_value(name)
+    choose(page, "Study", study.name)
+    expect(page.get_by_text("120 images · 3 classes")).to_be_visible()
+    choose(page, "Study", MARKUP)
+    page.reload()
+    press(page, "Delete")
+    expect(dialog).to_contain_text(f"{MARKUP} goes for good")
+    assert MARKUP in studies.list_studies().values()
+    press(dialog, "Delete for good")
+    expect(dialog).to_be_hidden()
+    settle(page)
+    assert MARKUP not in studies.list_studies().values()
+    assert not [address for address in page.requested if address.endswith("x.png")]
+
+
+def test_a_shared_app_wants_its_token_and_keeps_to_its_root(browser, workspace, shapes):
+    Study.create("Shared")
+    options = ["--root", shapes / "known"]
+    with driver.running_app(workspace, *options, OOD_LENS_TOKEN="secret") as url:
+        routes = ["/", "/_stcore/health", "/lens/plotly.js", "/lens/picture/a-b/0", "/media/a.png"]
+        with httpx.Client(base_url=url, trust_env=False) as stranger:
+            answers = [*map(stranger.get, routes), stranger.put("/_stcore/upload_file/a/b")]
+        assert {answer.status_code for answer in answers} == {401}
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(f"ws{url[4:]}/_stcore/stream", proxy=None)
+
+        with driver.new_page(browser) as page:
+            page.goto(f"{url}/data?token=secret")
+            images = column(page, "Add images")
+            images.locator("input[type=file]").set_input_files(shapes / "known/red/red_000.png")
+            expect(images).to_contain_text("Found 1 image")
+            assert "secret" not in page.url
+            images.get_by_text("Server").click()
+            for typed, answer in {"../novel": "Only files and folders", "red": "20 images"}.items():
+                images.get_by_role("textbox").fill(typed)
+                images.get_by_role("textbox").press("Enter")
+                expect(images).to_contain_text(answer)

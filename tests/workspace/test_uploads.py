@@ -1,0 +1,100 @@
+import io
+import os
+
+import pytest
+
+from ood_engine.data.sources import open_images
+from ood_engine.workspace import uploads
+from ood_engine.workspace.fingerprint import fingerprint
+from ood_engine.workspace.study import Study, edit
+from ood_engine.workspace.uploads import Upload, store_file, store_images
+from tests.data.test_parquet import embedded, write_shard
+from tests.inputs import flat, full_disk, greys, write_tree, write_zip
+
+
+@pytest.fixture
+def study():
+    return Study.create("Uploads")
+
+
+def stored(study, files):
+    return store_images(study, [Upload(name, io.BytesIO(data)) for name, data in files.items()])
+
+
+def test_a_folder_keeps_its_classes_and_a_zip_its_name(study):
+    packed = write_zip(io.BytesIO(), {"c/3.png": flat(3)}).getvalue()
+    sources = stored(study, {"फल/a/1.png": flat(1), "फल/b/2.png": flat(2), "किताब.zip": packed})
+    assert {path.name: greys(open_images(path)) for path in sources} == {
+        "फल.zip": {1: "a", 2: "b"},
+        "किताब.zip": {3: "c"},
+    }
+
+
+def test_a_list_stays_with_the_images_that_came_with_it(study):
+    files = {"1.png": flat(1), "2.png": flat(2), "l.csv": b"path,label\n1.png,a\n2.png,b"}
+    (source,) = stored(study, files)
+    assert greys(open_images(source)) == {1: "a", 2: "b"}
+
+
+def test_shards_make_one_source(study, tmp_path):
+    shards = [write_shard(tmp_path / f"{n}.parquet", embedded(n), [n]) for n in (0, 1)]
+    (source,) = stored(study, {f"set/{s.stem}/train.parquet": s.read_bytes() for s in shards})
+    assert source.name == "set" and greys(open_images(source)) == {0: "pear", 1: "apple"}
+
+
+@pytest.mark.parametrize("name", ["../../x.pt", "/x.pt", "..\\x.pt", "..", "a\0b", "犬" * 300])
+def test_names_never_become_paths(study, name):
+    path = store_file(study, Upload(name, io.BytesIO(b"weights")))
+    (packed,) = stored(study, {name: flat(1)})
+    assert path.read_bytes() == b"weights"
+    assert {p.resolve().parents[1] for p in (path, packed)} == {study.folder.resolve() / "uploads"}
+
+
+def test_an_upload_goes_with_its_last_user(study, tmp_path):
+    (upload,), outside = stored(study, {"1.png": flat(1)}), write_tree(tmp_path, {"2.png": flat(2)})
+    weights = store_file(study, Upload("a.pt", io.BytesIO(b"weights")))
+    with edit(study.id) as changed:
+        changed.add_source("incoming", str(upload), "first")
+        changed.add_source("incoming", str(outside), "outside")
+        changed.add_set("picked", "calibration").pick(open_images(upload).items)
+        changed.add_model("mine", {"source": str(weights)})
+    with edit(study.id) as changed:
+        changed.remove_set("first")
+        changed.remove_set("outside")
+    assert greys(changed.sets[0].open()) == {1: None} and (outside / "2.png").exists()
+    with edit(study.id) as changed:
+        changed.remove_set("picked")
+    assert not upload.parent.exists() and weights.exists()
+    with edit(study.id) as changed:
+        changed.remove_model("mine")
+    assert not list((study.folder / "uploads").iterdir())
+
+
+def test_uploads_that_were_never_added_are_swept_after_a_day(study):
+    forgotten, added, recent = paths = [stored(study, {"1.png": flat(1)})[0] for _ in range(3)]
+    uploads.stage(paths)
+    study.add_source("novel", str(added))
+    for file in [*forgotten.parent.iterdir(), *added.parent.iterdir()]:
+        os.utime(file, (0, 0))
+    uploads.sweep(study)
+    assert not forgotten.parent.exists() and added.exists() and recent.exists()
+
+
+def test_a_full_disk_leaves_no_half_upload(study):
+    with pytest.raises(OSError, match=r"a\.zip"), full_disk(100):
+        stored(study, {"a.zip": bytes(1000)})
+    assert not list(study.folder.glob("uploads/*/*"))
+
+
+@pytest.mark.parametrize("source", ["", "list.csv"])
+def test_a_fingerprint_follows_the_images_and_nothing_else(tmp_path, source):
+    def now():
+        return fingerprint(str(tmp_path / source), since=float("inf"))
+
+    write_tree(tmp_path, {"a/1.png": flat(1), "list.csv": b"path\na/1.png"})
+    before = now()
+    write_tree(tmp_path, {"a/.DS_Store": b"x"})
+    assert now() == before
+    write_tree(tmp_path, {"a/1.png": flat(2) + b"\0"})
+    assert fingerprint(str(tmp_path / source), since=0) == before
+    assert now() != before
