@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ood_engine.corruptions.catalogue import Condition
+from ood_engine.corruptions.catalogue import Condition, grid
 from ood_engine.files import read_json
 from ood_engine.robustness.results import Sweep, sample
 from ood_engine.workspace import runner
@@ -18,7 +18,8 @@ from ood_engine.workspace.verdicts import Verdicts
 
 SIZES = (25, 50, 100, 250, 500, 1000, 2500)
 LONG = 60  # seconds; a longer sweep waits to be asked for
-_AT_ONCE = 1.5  # seconds that a first result should take
+_AT_ONCE = 0.5  # seconds; a shorter sweep needs no quick sample
+_QUICK = 1.5  # seconds that a quick sample may take
 _QUICK_SIZES = (16, 32, 64, 128)
 _TASK = "workspace.sweeping:run"
 
@@ -60,7 +61,7 @@ class Plan:
         """The sample to draw first. The feature cache passes its work on to the whole."""
         if self.seconds <= _AT_ONCE or self.done:
             return self
-        return self.within(_AT_ONCE, _QUICK_SIZES)
+        return self.within(_QUICK, _QUICK_SIZES)
 
     @cached_property
     def job(self) -> Job:
@@ -71,11 +72,19 @@ class Plan:
         return self.job.status.state == "done"
 
     def submit(self) -> Job:
+        """Queue it, in place of an unfinished sweep that the same chart showed before."""
+        analysis, method = self.verdicts.analysis, self.verdicts.method
+        line = f"{Job.by_id(analysis.id).description['slot']} {method.name} {len(self.conditions)}"
         # A page may wait for the smallest sample, but nothing else should hold the main lane up.
-        brief = self.seconds <= (20 if self.images <= _QUICK_SIZES[0] else 3 * _AT_ONCE)
-        folder = _study_folder(self.verdicts.analysis)
+        brief = self.seconds <= (20 if self.images <= _QUICK_SIZES[0] else 3 * _QUICK)
         return runner.submit(
-            folder, _TASK, self._params, lane="main" if brief else "long", keep=100
+            _study_folder(analysis),
+            _TASK,
+            self._params,
+            lane="main" if brief else "long",
+            slot="heat map" if self.conditions == grid() else line,
+            keep=32,
+            supersede=True,
         )
 
     @cached_property
@@ -87,6 +96,7 @@ class Plan:
         return {
             "analysis": self.verdicts.analysis.id,
             "method": self.verdicts.method.name,
+            "version": self.verdicts.method.version,
             "conditions": [(name, float(severity)) for name, severity in self.conditions],
             "known": self.known.tolist(),
             "novel": self.novel.tolist(),
