@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -82,7 +83,8 @@ def _cells(path: Path) -> pd.DataFrame:
             f"Cannot read {path.name} as CSV: {error}, at line {reader.line_num:,}. Look for a "
             "stray quotation mark there or above."
         ) from error
-    return pd.DataFrame(list(filter(any, rows)), dtype="string")
+    columns = itertools.zip_longest(*filter(any, rows))
+    return pd.DataFrame(dict(enumerate(columns)), dtype="string")
 
 
 def _under_header(cells: pd.DataFrame, naming: Collection[str], file: str) -> pd.DataFrame:

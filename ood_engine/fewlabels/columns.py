@@ -25,10 +25,10 @@ class Columns(NamedTuple):
     def summary(self) -> str:
         said = [f"Using {text.count(self.numbers.shape[1], 'column')} of numbers"]
         if names := list(self.categories):
-            said[0] += f", and as categories {text.some(names, 6)}"
+            said[0] += f", and as categories {text.some(map(repr, names), 6)}"
         for reason in dict.fromkeys(self.left_out.values()):
             names = [name for name, why in self.left_out.items() if why == reason]
-            said.append(f"Left out {text.some(names, 6)}: {reason}")
+            said.append(f"Left out {text.some(map(repr, names), 6)} ({reason})")
         return ". ".join(said) + "."
 
 
@@ -44,7 +44,7 @@ def read_labels(column: pd.Series, anomaly: str | None = None) -> np.ndarray:
     if (unclear := words.notna() & ~words.isin(_YES | _NO)).any():
         raise UserError(
             f"{_first(column, unclear)}, which is not 1, 0, yes, no or blank. Say which value "
-            "marks an anomaly (--anomaly)."
+            "marks an anomaly (--anomaly), or remove the row if it holds totals."
         )
     return words.isin(_YES).to_numpy(bool, copy=True)
 
@@ -67,7 +67,9 @@ def read_columns(table: pd.DataFrame, decimal: str | None = None) -> Columns:
         elif is_number and distinct == len(values) and (np.diff(np.sort(values)) == 1).all():
             left_out[name] = "a running number"
         elif not is_number and distinct > max(len(values) / 2, 2):
-            left_out[name] = "text that seldom repeats"
+            left_out[name] = (
+                f"text that seldom repeats, like {str(table[name].dropna().iloc[0])[:30]!r}"
+            )
         else:
             kept[name] = values
     if not kept:

@@ -8,7 +8,7 @@ from torch import Tensor
 from ood_engine.training.overlap.loss import densities
 from ood_engine.training.overlap.ranker import Ranker
 
-_MOST_ROWS, _EVERY = 512, 8
+_MOST_ROWS, _EVERY, _TICKS = 512, 8, 60
 
 
 class Epochs:
@@ -28,11 +28,12 @@ class Epochs:
         found = densities(plain, odd, ranker.settings.bandwidth)
         areas = [float(found.area(found.weights(at))) for at in found.crossings[:, None]]
         best = found.crossings[int(np.argmin(areas))] if areas else None
-        curves = {"grid": found.grid, "unlabelled": found.unlabelled, "anomalies": found.anomalies}
-        self.frames.append(
-            {
-                name: curve[::_EVERY].cpu().numpy().astype(float).round(4).tolist()
-                for name, curve in curves.items()
-            }
-            | {"crossing": None if best is None else float(found.grid[best])}
-        )
+        arrays = {
+            "grid": found.grid[::_EVERY],
+            "unlabelled": found.unlabelled[::_EVERY],
+            "anomalies": found.anomalies[::_EVERY],
+            "unlabelled_scores": plain[:: 1 + len(plain) // _TICKS],
+            "anomaly_scores": odd[:: 1 + len(odd) // _TICKS],
+        }
+        frame = {name: [round(value, 4) for value in a.tolist()] for name, a in arrays.items()}
+        self.frames.append(frame | {"crossing": None if best is None else float(found.grid[best])})

@@ -34,8 +34,11 @@ def densities_by_epoch(
         },
         {"name": "crossing", "line": {"color": style.NEUTRAL, "width": 1.5, "dash": "dot"}},
     ]
+    for colour in style.KNOWN, style.NOVEL:
+        tick = {"symbol": "line-ns-open", "color": colour, "size": 9, "opacity": 0.7}
+        looks.append({"mode": "markers", "marker": tick, "showlegend": False})
     traces = [
-        go.Scatter(x=x, y=y, mode="lines", hoverinfo="skip", **look)
+        go.Scatter({"mode": "lines"} | look, x=x, y=y, hoverinfo="skip")
         for x, y, look in zip(drawn[-1]["x"], drawn[-1]["y"], looks, strict=True)
     ]
     steps = [{"label": str(at), "method": "restyle", "args": [d]} for at, d in enumerate(drawn)]
@@ -49,16 +52,14 @@ def densities_by_epoch(
         "borderwidth": 0,
         "tickcolor": style.NEUTRAL,
     }
-    # Kernels are a unit wide, and a few far scores would squash them.
-    span = [max(min(f["grid"][0] for f in frames), -4), min(max(f["grid"][-1] for f in frames), 5)]
     top = 1.05 * max(max(*frame["unlabelled"], *frame["anomalies"]) for frame in frames)
     return style.figure(
         *traces,
         height=height,
         sliders=[slider],
         legend={"traceorder": "normal"},
-        xaxis=style.axis("The network's score", range=span, showgrid=False, fixedrange=True),
-        yaxis=style.axis("Density", range=[0, top], fixedrange=True),
+        xaxis=style.axis("The network's score", range=[-3, 3], showgrid=False, fixedrange=True),
+        yaxis=style.axis("Density", range=[-0.07, top], fixedrange=True),
     )
 
 
@@ -68,9 +69,11 @@ def _frame(frame: Mapping[str, Any]) -> dict[str, list[list[float]]]:
         wrong, upright = np.add(plain, odd) / 2, []
     else:
         wrong, upright = np.where(np.less(grid, crossing), odd, plain), [crossing] * 2
+    ticks = {-0.02: frame["unlabelled_scores"], -0.05: frame["anomaly_scores"]}
+    heights = [plain, odd, [0, *wrong.tolist(), 0], [0, max(*plain, *odd)][: len(upright)]]
     return {
-        "x": [grid, grid, [grid[0], *grid, grid[-1]], upright],
-        "y": [plain, odd, [0, *wrong.tolist(), 0], [0, max(*plain, *odd)][: len(upright)]],
+        "x": [grid, grid, [grid[0], *grid, grid[-1]], upright, *ticks.values()],
+        "y": heights + [[level] * len(scores) for level, scores in ticks.items()],
     }
 
 
@@ -78,7 +81,8 @@ def movement(rows: Sequence[Mapping[str, Any]], of: str, height: int = 300) -> g
     """Of `lab.movement`; `of` is "embedding" or "weights"."""
     lines = [
         go.Scatter(
-            y=row[of],
+            y=row[of][1:],
+            x0=1,
             name=row["method"],
             mode="lines",
             line={"color": colour_of(row["method"]), "width": 2},
@@ -90,7 +94,9 @@ def movement(rows: Sequence[Mapping[str, Any]], of: str, height: int = 300) -> g
         *lines,
         height=height,
         xaxis=style.axis("Epoch", showgrid=False, fixedrange=True),
-        yaxis=style.axis("Distance from the start", tickformat=".0%", fixedrange=True),
+        yaxis=style.axis(
+            "Distance from the start", type="log", dtick=1, tickformat=".1~%", fixedrange=True
+        ),
     )
 
 

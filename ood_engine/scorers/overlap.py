@@ -1,8 +1,11 @@
-"""Overlap: a few marked images train small networks, whose evidence adds to another scorer's.
+"""Overlap: a few marked images train small networks, which raise alarms beside another scorer.
 
-Both scores become surprises, about -ln p among known images, and are summed as in Fisher's
-method. A surprise is never negative, so the networks can raise an alarm but cannot cancel one.
+Both scores become surprises, about -ln p among known images, and the larger counts. The networks'
+is marked down so that they spend only a fifth of the false alarms (a weighted Bonferroni test).
+So they cannot blind the other scorer: what it flags at a rate of 4% is still flagged at 5%.
 """
+
+import math
 
 import torch
 from torch import Tensor
@@ -16,8 +19,9 @@ from ood_engine.training.overlap.committee import Committee
 from ood_engine.training.overlap.ranker import Ranker
 from ood_engine.training.overlap.settings import Settings
 
-_SHARES = (1.0, 0.5, 0.25, 0.1, 0.03)  # of known images that score above each knot
-_WEIGHT = 0.7  # of the networks; more would cost alarms on kinds that nobody marked
+_SHARES = (1.0, 0.5, 0.25, 0.1, 0.05, 0.02, 0.005)  # of known images that score above each knot
+_TAIL = 3  # the knot from which the slope beyond the last is measured
+_HANDICAP = math.log(4)
 MARKS = Need(lambda _: False, "it needs images marked as novel, and training on Few labels")
 
 
@@ -68,12 +72,12 @@ def network_inputs(unit: Tensor, tensors: Tensors) -> Tensor:
 def knots_of(known: Tensor) -> Tensor:
     """Quantiles of held-out known scores, moved apart where scores tie."""
     knots = known.quantile(1 - known.new_tensor(_SHARES))
-    gaps = knots.diff().clamp_min(0.05 * float(known.std(correction=0)) + 1e-6)
+    gaps = knots.diff().clamp_min(0.01 * float(known.std(correction=0)) + 1e-6)
     return torch.cat([knots[:1], knots[0] + gaps.cumsum(dim=0)]).float()
 
 
 def combine(base: Tensor, learnt: Tensor, knots: Tensor) -> Tensor:
-    return _surprise(base, knots[0]) + _WEIGHT * _surprise(learnt, knots[1])
+    return _surprise(base, knots[0]).maximum(_surprise(learnt, knots[1]) - _HANDICAP)
 
 
 def _surprise(scores: Tensor, knots: Tensor) -> Tensor:
@@ -81,5 +85,5 @@ def _surprise(scores: Tensor, knots: Tensor) -> Tensor:
     knots = knots.to(scores)
     levels = -scores.new_tensor(_SHARES).log()
     within = ((scores[:, None] - knots[:-1]) / knots.diff()).clamp(0, 1) @ levels.diff()
-    slope = (levels[-1] - levels[1]) / (knots[-1] - knots[1])
+    slope = (levels[-1] - levels[_TAIL]) / (knots[-1] - knots[_TAIL])
     return within + slope * (scores - knots[-1]).relu()

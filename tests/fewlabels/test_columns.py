@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ood_engine import UserError
+from ood_engine.fewlabels.columns import read_columns, read_labels
+from ood_engine.fewlabels.encoding import RowEncoder
+
+
+def cells(**columns):
+    return pd.DataFrame(columns, dtype="string")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["1", "0", None],
+        ["Yes", "NO", None],
+        ["1,0", "0.0", "n/a"],
+        [True, False, False],
+        [1.0, 0.0, np.nan],
+    ],
+)
+def test_labels_in_any_spelling(labels):
+    assert read_labels(pd.Series(labels)).tolist() == [True, False, False]
+
+
+def test_an_unclear_label_is_not_guessed():
+    labels = pd.Series(["1", "-1", "1"], name="y")
+    with pytest.raises(UserError, match=r"row 2 has '-1' under 'y'.*--anomaly"):
+        read_labels(labels)
+    assert read_labels(labels, "-1").tolist() == [False, True, False]
+    with pytest.raises(UserError, match="No row of 'y' says 'fraud'"):
+        read_labels(labels, "fraud")
+
+
+@given(
+    st.lists(st.integers(-(10**9), 10**9), min_size=2, unique=True), st.booleans(), st.booleans()
+)
+def test_numbers_survive_any_decimal_mark_and_grouping(cents, comma, grouped):
+    values = [0.25, *(np.array(cents) / 100)]
+    written = [format(value, ",.2f" if grouped else ".2f") for value in values]
+    if comma:
+        written = [cell.translate(str.maketrans(",.", ".,")) for cell in written]
+    assert read_columns(cells(x=written)).numbers.x.tolist() == pytest.approx(values)
+
+
+def test_an_ambiguous_comma_needs_the_decimal_mark_or_another_column():
+    table = cells(x=["1,234", "5", "2,500"])
+    with pytest.raises(UserError, match=r"row 1 has '1,234' under 'x'.*--decimal"):
+        read_columns(table)
+    assert read_columns(table, ".").numbers.x[0] == 1234
+    assert read_columns(table, ",").numbers.x[0] == 1.234
+    assert read_columns(table.assign(y=["0,5", "1", "7"])).numbers.x[0] == 1.234
+
+
+@pytest.mark.parametrize("stray", ["about 3", "#DIV/0!", "3,5"])
+def test_a_stray_cell_among_numbers_is_named(stray):
+    with pytest.raises(UserError, match=f"row 3 has '{stray.lower()}' under 'x'"):
+        read_columns(cells(x=["1.5", "2.5", stray, "4"]))
+
+
+def test_useless_columns_are_left_out_with_their_reason():
+    table = cells(id=list("123456"), name=list("abcdef"), same=["7"] * 6, empty=[None] * 6)
+    with pytest.raises(UserError, match="No column is left"):
+        read_columns(table)
+    columns = read_columns(table.assign(x=[1, 5, 2, 2, 9, np.inf], kind=list("aAbbab")))
+    assert set(columns.left_out) == {"id", "name", "same", "empty"}
+    assert columns.numbers.x.isna().sum() == 1
+    assert columns.categories.kind.nunique() == 2
+    assert "'id' (a running number)" in columns.summary()
+
+
+def test_vectors_flag_gaps_spread_categories_and_end_in_isolation():
+    x = [*np.linspace(0, 1, 18), np.nan, 500]
+    columns = read_columns(pd.DataFrame({"x": x, "kind": ["a", "b"] * 10}))
+    vectors = RowEncoder(columns)(columns)
+    assert np.isfinite(vectors).all()
+    assert vectors[:, 1].nonzero()[0].tolist() == [18]
+    assert vectors[:2, 2:4].tolist() == [[1, 0], [0, 1]]
+    assert vectors[:, -1].argmax() == 19
