@@ -24,7 +24,8 @@ PAGES += ["robustness", "few", "share"]
 STOPWATCH = """() => {
     const app = document.querySelector("[data-test-script-state]");
     let pressed;
-    document.addEventListener("keydown", () => { pressed = performance.now(); window.took = 0; }, true);
+    const start = () => { pressed = performance.now(); window.took = 0; };
+    document.addEventListener("keydown", start, true);
     new MutationObserver(() => {
         if (app.dataset.testScriptState !== "notRunning" || !pressed) return;
         const from = pressed;

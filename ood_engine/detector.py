@@ -16,7 +16,7 @@ from ood_engine.calibration import DEFAULT_FALSE_ALARM, Calibration, check_rate
 from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import Source, open_images, open_reference, require_images
 from ood_engine.errors import UserError
-from ood_engine.fitting import Fitting
+from ood_engine.fitting import Fitting, first_look
 from ood_engine.models.extract import Encoded, encode, encode_stream, in_chunks
 from ood_engine.models.model import Model
 from ood_engine.models.spec import DEFAULT_MODEL, AnyModel, load_model
@@ -76,6 +76,10 @@ class Detector:
         report_skipped(images.skipped + (separate.skipped if separate else []))
 
         loaded = load_model(model, images)
+        if (early := first_look(loaded, images.items)) and (
+            accuracy := early.own_accuracy()
+        ) is not None:
+            log.info("Accuracy on a sample of the reference: %s", text.percent(accuracy))
         encoded = encode(loaded.encoder, images.items, progress, "Reading the reference")
         report_skipped(encoded.failures)
         fitting = Fitting(loaded, encoded)

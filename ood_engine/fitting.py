@@ -9,15 +9,17 @@ import torch
 
 from ood_engine import metrics, text
 from ood_engine.calibration import Calibration
+from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.lookalikes import look_alike_groups, split
-from ood_engine.models.extract import Encoded
+from ood_engine.models.extract import Encoded, encode
 from ood_engine.models.model import Model
 from ood_engine.progress import Progress, silent
 from ood_engine.scorers import Reference, Scorer
 
 ONE_CLASS = "reference"
 _ENOUGH_HELD_OUT = 4000
+_FIRST_LOOK = 200
 
 
 class NeedsCalibration(UserError):
@@ -156,3 +158,11 @@ class Fitting:
 
     def _accuracy(self, predicted: np.ndarray, images: Encoded) -> float | None:
         return metrics.accuracy(predicted, [i.label for i in images.items], self.model.classes)
+
+
+def first_look(model: Model, items: Sequence[Item]) -> Fitting | None:
+    """An own head on a sample of a large reference, so that a wrong set-up shows at once."""
+    if model.head is None or model.probed or len(items) < 2 * _FIRST_LOOK:
+        return None
+    sample = encode(model.encoder, items[:: len(items) // _FIRST_LOOK]).distinct()
+    return Fitting(model, sample) if len(sample.items) > 1 else None

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ood_engine import text
 from ood_engine.cli import shared
-from ood_engine.data.items import ImageSet, report_skipped
-from ood_engine.data.sources import open_images, require_images
+from ood_engine.data.items import report_skipped
+from ood_engine.data.sources import require_images
 from ood_engine.detector import Detector
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    images = require_images(ImageSet.join(map(open_images, args.inputs)), text.some(args.inputs))
+    # Of several inputs, one that is missing or damaged gets a row with its error.
+    inputs = args.inputs if len(args.inputs) > 1 else args.inputs[0]
+    images = require_images(inputs, text.some(args.inputs))
     detector = Detector.load(args.detector)
     scores: list[np.ndarray] = []
 

@@ -37,11 +37,5 @@ def errors_by_class(table: pd.DataFrame, role: str, chosen: str | None = None) -
         height=70 + 26 * len(names),
         hovermode="y",
         xaxis=style.share_axis(title, range=[0, widest], fixedrange=True),
-        yaxis={
-            "tickvals": positions,
-            "ticktext": [f"{text.plotly(name[:30])} " for name in names],
-            "autorange": "reversed",
-            "showgrid": False,
-            "fixedrange": True,
-        },
+        yaxis=style.name_axis(text.plotly(name[:30]) for name in names),
     )

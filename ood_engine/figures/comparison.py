@@ -11,8 +11,7 @@ REAL_BELOW = 0.05
 
 def ranking_chart(table: pd.DataFrame, names: list[str], in_use: int | None) -> go.Figure:
     """A dot with its interval for each row of `Comparison.ranking`; `customdata` is the row."""
-    positions = list(range(len(table)))
-    labels = [text.plotly(name) + " " for name in names]
+    labels = [text.plotly(name) for name in names]
     if in_use is not None:
         labels[in_use] = f"<b>▸ {labels[in_use]}</b>"
     behind = table.p < REAL_BELOW
@@ -43,10 +42,5 @@ def ranking_chart(table: pd.DataFrame, names: list[str], in_use: int | None) -> 
         hovermode="y",
         showlegend=True,
         xaxis=style.axis("AUROC, with its 95% interval", fixedrange=True),
-        yaxis={
-            "tickvals": positions,
-            "ticktext": labels,
-            "range": [len(table) - 0.5, -0.5],
-            "fixedrange": True,
-        },
+        yaxis=style.name_axis(labels) | {"showgrid": True},
     )

@@ -85,11 +85,5 @@ def _bars(
         bars,
         height=(60 if axis.get("visible") else 20) + 24 * len(names),
         xaxis={"visible": False, "fixedrange": True} | axis,
-        yaxis={
-            "tickvals": positions,
-            "ticktext": [f"{text.plotly(name[:30])} " for name in names],
-            "autorange": "reversed",
-            "showgrid": False,
-            "fixedrange": True,
-        },
+        yaxis=style.name_axis(text.plotly(name[:30]) for name in names),
     )

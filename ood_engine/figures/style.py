@@ -40,6 +40,18 @@ def share_axis(title: str, **settings: Any) -> dict[str, Any]:
     return axis(title, **{"tickformat": ".0%", "range": [-0.01, 1.02]} | settings)
 
 
+def name_axis(names: Iterable[str]) -> dict[str, Any]:
+    """For bars or dots at y = 0, 1, ... from the top. `names` must be escaped already."""
+    labels = [f"{name} " for name in names]
+    return {
+        "tickvals": list(range(len(labels))),
+        "ticktext": labels,
+        "range": [len(labels) - 0.5, -0.5],
+        "showgrid": False,
+        "fixedrange": True,
+    }
+
+
 def set_colours(sets: Iterable[tuple[str, str]]) -> dict[str, str]:
     """By name, for (name, role) pairs: each role has its hue, and its sets have shades of it."""
     shades = {role: itertools.cycle(colours) for role, colours in _SHADES.items()}

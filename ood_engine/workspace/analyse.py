@@ -13,12 +13,12 @@ from ood_engine.data.items import ImageSet, Skipped
 from ood_engine.data.sources import require_images
 from ood_engine.device import default_device
 from ood_engine.files import atomic, save_arrays, write_json
-from ood_engine.fitting import Fitting
+from ood_engine.fitting import Fitting, first_look
 from ood_engine.models.extract import Encoded, encode, encode_stream, in_chunks
 from ood_engine.models.model import Model
 from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.scorers import SCORERS, Scorer, make_scorer
-from ood_engine.workspace.analysis import JUDGED_ROLES, Analysis
+from ood_engine.workspace.analysis import JUDGED_ROLES, Analysis, describe_method
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import SetSpec
 
@@ -34,12 +34,13 @@ def run(job: Job) -> None:
 
     job.progress("Loading the model", 0, 0)
     model = load_model(ModelSpec(**job.params["model"]), reference)
+    if early := first_look(model, reference.items):
+        _write_check(job, early)
     encoded = encode(model.encoder, reference.items, job.progress, "Reading the reference")
     job.progress("Fitting the methods", 0, 0)
     fitting = Fitting(model, encoded)
     # Written now, so that it shows even if calibration then turns out to be impossible.
-    check = {"accuracy": fitting.own_accuracy(), "warnings": fitting.warnings()}
-    write_json(job.folder / "check.json", check)
+    check = _write_check(job, fitting)
     unsuited = {n: why for n, s in SCORERS.items() if (why := s.why_not(fitting.reference))}
     scorers = [
         make_scorer(name, **job.params["options"].get(name, {})).refit(fitting.reference)
@@ -71,13 +72,7 @@ def run(job: Job) -> None:
     used = {*fitting.images.digests, *(separate.readable().digests if separate else ())}
     calibrations = [held_out.calibration(position) for position in range(len(scorers))]
     results.save(used, np.stack([calibration.scores for calibration in calibrations]))
-    methods = [
-        scorer.describe()
-        | {"title": scorer.title, "paper": scorer.paper, "summary": scorer.summary}
-        | {"explanation": scorer.explain(), "effective_count": calibration.effective_count}
-        | {"options": {name: option._asdict() for name, option in scorer.options.items()}}
-        for scorer, calibration in zip(scorers, calibrations, strict=True)
-    ]
+    methods = list(map(describe_method, scorers, calibrations))
     summary = check | {
         "classes": fitting.model.classes,
         "white": model.encoder.describe().get("preprocessing", {}).get("white"),
@@ -90,6 +85,12 @@ def run(job: Job) -> None:
         "skipped": results.skipped,
     }
     write_json(job.folder / "summary.json", summary)
+
+
+def _write_check(job: Job, fitting: Fitting) -> dict[str, object]:
+    check = {"accuracy": fitting.own_accuracy(), "warnings": fitting.warnings()}
+    write_json(job.folder / "check.json", check)
+    return dict(check)
 
 
 def audit(job: Job) -> None:

@@ -8,6 +8,9 @@ from ood_engine.workspace.verdicts import Verdicts, rarity
 
 
 def show(verdicts: Verdicts) -> None:
+    if verdicts.rows.kind.iat[0] == "features":
+        st.caption("This study holds precomputed features, so it cannot look at an image.")
+        return
     upload = st.file_uploader("Drop an image here", key="dropped")
     if upload is None:
         return

@@ -22,7 +22,7 @@ def draw(verdicts: Verdicts) -> None:
     stops = operating_points(verdicts)
     chosen_class, chosen_view = st.session_state.get("chosen_class", (None, None))
     data = _charts(verdicts, order) | {
-        "scoresId": f"{verdicts.analysis.id} {verdicts.method.name}",
+        "scoresId": f"{verdicts.analysis.id} {verdicts.method.name} {verdicts.method.version}",
         "cards": gallery.cards(verdicts, order),
         "stops": stops,
         "stop": [stop["rate"] for stop in stops].index(verdicts.false_alarm),

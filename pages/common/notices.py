@@ -12,8 +12,11 @@ def show(verdicts: Verdicts) -> None:
     for warning in summary["warnings"]:
         st.warning(text.markdown(warning), icon=":material/warning:")
     reused = verdicts.rows[verdicts.judged & ~verdicts.fair]
-    reason = "also in the reference, calibration or training images"
-    left_out = [(row.set, row.name, reason) for row in reused.itertuples()]
+    why = {
+        True: "also in the reference, calibration or training images",
+        False: "marked, and learnt from",
+    }
+    left_out = [(row.set, row.name, why[row.seen]) for row in reused.itertuples()]
     left_out += [
         (name, *entry) for name, skipped in summary["skipped"].items() for entry in skipped
     ]
