@@ -52,7 +52,9 @@ def our_inputs(train: pd.DataFrame, test: pd.DataFrame) -> list[np.ndarray]:
 
 
 def network(settings: Settings, inputs: Callable = min_max) -> Contender:
-    def scores(train: pd.DataFrame, labelled: np.ndarray, test: pd.DataFrame, seed: int):  # noqa: ANN202
+    def scores(
+        train: pd.DataFrame, labelled: np.ndarray, test: pd.DataFrame, seed: int
+    ) -> np.ndarray:
         rows, queries = map(torch.as_tensor, inputs(train, test))
         return fit(rows[~labelled], rows[labelled], settings, seed=seed).score(queries).numpy()
 
@@ -66,7 +68,9 @@ def default(train: pd.DataFrame, labelled: np.ndarray, test: pd.DataFrame, seed:
 
 
 def pyod(make: Callable[[int], object], *, supervised: bool) -> Contender:
-    def scores(train: pd.DataFrame, labelled: np.ndarray, test: pd.DataFrame, seed: int):  # noqa: ANN202
+    def scores(
+        train: pd.DataFrame, labelled: np.ndarray, test: pd.DataFrame, seed: int
+    ) -> np.ndarray:
         rows, queries = min_max(train, test)
         detector = make(seed)
         with contextlib.redirect_stdout(io.StringIO()):
@@ -106,7 +110,7 @@ def by_protocol(data: Path, contenders: dict[str, Contender], seeds: int = SEEDS
         yield [title, *found.mean(axis=1), found.mean()]
 
 
-def tables(data: Path, only: str = "") -> Iterator[list]:
+def tables(data: Path, only: str = "", seeds: int = SEEDS) -> Iterator[list]:
     contenders = {"Default": default}
     for name in ("mlp", "autoencoder", "resnet"):
         contenders[f"{NETWORKS[name]}, Overlap"] = network(published(name))
@@ -115,7 +119,7 @@ def tables(data: Path, only: str = "") -> Iterator[list]:
     for loss, title in LOSSES.items():
         contenders[f"Our inputs, MLP, {title}"] = network(recommended(loss=loss), our_inputs)
     contenders |= peers()
-    return by_protocol(data, {title: c for title, c in contenders.items() if only in title})
+    return by_protocol(data, {title: c for title, c in contenders.items() if only in title}, seeds)
 
 
 def transformer(data: Path) -> Iterator[list]:
@@ -226,10 +230,11 @@ def main() -> None:
     )
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, required=True, help="holds tabular/ and grocery/")
-    parser.add_argument("--only", help="of `tables`: the rows whose title holds this")
+    parser.add_argument("--seeds", type=int, default=SEEDS, help="of `tables`")
+    parser.add_argument("--only", default="", help="of `tables`: the rows whose title holds this")
     args = parser.parse_args()
-    rows = tables(args.data, args.only) if args.only else parts[args.part](args.data)
-    for number, row in enumerate(rows):
+    options = (args.only, args.seeds) if args.part == "tables" else ()
+    for number, row in enumerate(parts[args.part](args.data, *options)):
         cells = [cell if isinstance(cell, str) else f"{cell:.3f}" for cell in row]
         print("|", " | ".join(cells), "|", flush=True)
         if not number:

@@ -67,14 +67,15 @@ def read_columns(table: pd.DataFrame, decimal: str | None = None) -> Columns:
         elif is_number and distinct == len(values) and (np.diff(np.sort(values)) == 1).all():
             left_out[name] = "a running number"
         elif not is_number and distinct > max(len(values) / 2, 2):
-            left_out[name] = (
-                f"text that seldom repeats, like {str(table[name].dropna().iloc[0])[:30]!r}"
-            )
+            sample = str(table[name].dropna().iloc[0])[:30]
+            left_out[name] = f"text that seldom repeats, like {sample!r}"
         else:
             kept[name] = values
     if not kept:
         reasons = text.some((f"{name}: {why}" for name, why in left_out.items()), 4)
-        raise UserError(f"No column is left to tell the rows apart ({reasons or 'none given'}).")
+        raise UserError(
+            f"No column is left to tell the rows apart ({reasons or 'all are the label or ignored'})."
+        )
     frame = pd.DataFrame(kept)
     numeric = frame.columns.isin(list(numbers))
     return Columns(frame.loc[:, numeric], frame.loc[:, ~numeric], left_out)
@@ -112,6 +113,8 @@ def _parse(cells: pd.Series, decimal: str) -> pd.Series:
 
 
 def _words(column: pd.Series) -> pd.Series:
+    if column.dtype == object:  # Parquet's lists, decimals and bytes
+        column = column.map(str, na_action="ignore")
     words = column.astype("string").str.normalize("NFKC").str.strip().str.lower()
     return words.mask(words.isin(_MISSING)).str.replace("−", "-")
 
@@ -121,7 +124,7 @@ def _label_words(column: pd.Series) -> pd.Series:
 
 
 def _finite(values: pd.Series) -> pd.Series:
-    return values.astype(float).replace([np.inf, -np.inf], np.nan)
+    return values.astype(float).replace([np.inf, -np.inf], np.nan).clip(-1e100, 1e100)
 
 
 def _first(column: pd.Series, wrong: pd.Series) -> str:

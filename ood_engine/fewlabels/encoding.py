@@ -24,7 +24,9 @@ class RowEncoder:
         }
         rows = self.plain(columns)
         sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_NEIGHBOURS])
-        self._index = NearestNeighbors(n_neighbors=min(_NEIGHBOURS + 1, len(sample)))
+        self._index = NearestNeighbors(
+            n_neighbors=min(_NEIGHBOURS + 1, len(sample)), algorithm="brute"
+        )
         self._index.fit(rows[sample])
         distances = self._distances(rows[sample])
         self._floor = 0.05 * distances.mean() + 1e-9

@@ -23,7 +23,7 @@ def training(
     left, right = st.columns(2, gap="large")
     with left:
         st.markdown("**The two groups part**")
-        st.caption("Each score (tick) is blurred into a density. The loss is the shaded area.")
+        st.caption("Scores (ticks) are blurred into densities. Overlap loss is the shaded area.")
         components.chart(densities_by_epoch(frames, names), "densities")
     with right:
         st.markdown("**Precision and recall**")

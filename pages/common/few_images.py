@@ -62,7 +62,8 @@ def _suggestions(verdicts: Verdicts, unmarked: np.ndarray, marked: np.ndarray) -
             seen[rows[rows < len(seen)]] = True
         candidates = unmarked & ~seen if (unmarked & ~seen).any() else unmarked
         features, p_values = verdicts.analysis.features, verdicts.p_values
-        rows = most_useful(features, p_values, *map(np.flatnonzero, (candidates, seen)), _SUGGESTED)
+        open_rows, passed = np.flatnonzero(candidates), np.flatnonzero(seen)
+        rows = most_useful(features, p_values, open_rows, passed, _SUGGESTED)
         st.session_state.suggested = made_for, rows
 
     def store(changes: dict[str, review.Mark]) -> None:

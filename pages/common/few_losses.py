@@ -24,11 +24,9 @@ def show() -> None:
     )
     job = tables.comparison(study, spec, start=False)
     if job is None:
-        st.button(
-            "Compare the losses",
-            type="primary",
-            on_click=lambda: tables.comparison(study, spec, start=True),
-        )
+        if st.button("Compare the losses", type="primary"):
+            tables.comparison(study, spec, start=True)
+            st.rerun()
         st.caption("About 90 short training runs.")
         return
     waiting.require(job, "Comparing the losses")

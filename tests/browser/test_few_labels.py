@@ -32,6 +32,8 @@ def test_mark_train_and_rank(page, url, study):
 
     page.get_by_role("link", name="Detect").click()
     expect(page.get_by_text("6 files left out of the figures")).to_be_visible()
+    page.get_by_role("link", name="Compare").click()
+    expect(page.locator(".st-key-ranking")).to_contain_text("Overlap (your marks)")
 
 
 def test_upload_a_table_and_download_it_ranked(page, url, study, tmp_path):

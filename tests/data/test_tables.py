@@ -72,5 +72,7 @@ def test_columns_are_found_in_any_case_but_an_exact_match_wins():
     table = pd.DataFrame(columns=["label", "Label", "Path"])
     assert find_column(table, ["file", "path"]) == "Path"
     assert [require_column(table, name) for name in ("label", "Label")] == ["label", "Label"]
-    with pytest.raises(UserError, match="no column 'y'. Its columns are 'label', 'Label', 'Path'"):
+    with pytest.raises(
+        UserError, match=r"no column 'y'\. Its columns are 'label', 'Label', 'Path'"
+    ):
         require_column(table, "y")

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,6 +73,13 @@ def test_useless_columns_are_left_out_with_their_reason():
     assert columns.numbers.x.isna().sum() == 1
     assert columns.categories.kind.nunique() == 2
     assert "'id' (a running number)" in columns.summary()
+
+
+def test_parquets_other_types_are_read_too():
+    table = pd.DataFrame({"price": [Decimal("1.5"), Decimal(4)] * 3, "raw": [b"\xff", b"a"] * 3})
+    columns = read_columns(table.assign(flag=[True, False] * 3))
+    assert columns.numbers.price.tolist() == [1.5, 4] * 3
+    assert list(columns.categories) == ["flag", "raw"]
 
 
 def test_vectors_flag_gaps_spread_categories_and_end_in_isolation():
