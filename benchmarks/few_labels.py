@@ -2,9 +2,9 @@
 
 python -m benchmarks.few_labels PART --data DIR
 
-tables       the paper's protocol: each network and loss, the default, and PyOD's detectors
+tables       the paper's protocol: each network and loss, the default, and Isolation Forest
 transformer  FT-Transformer by the same protocol, cut short to fit a CPU
-choice       the default against the paper's settings, on each seed's training rows alone
+peers        the default and PyOD's detectors that use labels, on two seeds, since they are slow
 images       20 marks on the groceries, against `auto`
 refit        the seconds from marks to new scores, through the app's own task
 """
@@ -13,12 +13,16 @@ import argparse
 import contextlib
 import io
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from pyod.models.devnet import DevNet
+from pyod.models.iforest import IForest
+from pyod.models.xgbod import XGBOD
 from sklearn.preprocessing import MinMaxScaler
 
 from ood_engine import metrics
@@ -73,23 +77,11 @@ def pyod(make: Callable[[int], object], *, supervised: bool) -> Contender:
     ) -> np.ndarray:
         rows, queries = min_max(train, test)
         detector = make(seed)
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             detector.fit(rows, labelled.astype(int) if supervised else None)
             return np.ravel(detector.decision_function(queries))
 
     return scores
-
-
-def peers() -> dict[str, Contender]:
-    from pyod.models.devnet import DevNet
-    from pyod.models.iforest import IForest
-    from pyod.models.xgbod import XGBOD
-
-    return {
-        "PyOD XGBOD": pyod(lambda seed: XGBOD(random_state=seed), supervised=True),
-        "PyOD DevNet": pyod(lambda seed: DevNet(random_seed=seed), supervised=True),
-        "PyOD Isolation Forest": pyod(lambda seed: IForest(random_state=seed), supervised=False),
-    }
 
 
 def read_tables(data: Path) -> dict[str, tuple[pd.DataFrame, np.ndarray]]:
@@ -118,33 +110,22 @@ def tables(data: Path, only: str = "", seeds: int = SEEDS) -> Iterator[list]:
         contenders[f"MLP, {LOSSES[loss]}"] = network(published(loss=loss))
     for loss, title in LOSSES.items():
         contenders[f"Our inputs, MLP, {title}"] = network(recommended(loss=loss), our_inputs)
-    contenders |= peers()
+    contenders["PyOD Isolation Forest"] = pyod(lambda s: IForest(random_state=s), supervised=False)
     return by_protocol(data, {title: c for title, c in contenders.items() if only in title}, seeds)
+
+
+def peers(data: Path) -> Iterator[list]:
+    contenders = {
+        "Default": default,
+        "PyOD XGBOD": pyod(lambda seed: XGBOD(random_state=seed), supervised=True),
+        "PyOD DevNet": pyod(lambda seed: DevNet(random_seed=seed), supervised=True),
+    }
+    return by_protocol(data, contenders, 2)
 
 
 def transformer(data: Path) -> Iterator[list]:
     short = published("ft-transformer").but(epochs=10, steps=10, patience=None)
     return by_protocol(data, {"FT-Transformer, Overlap (100 steps, 1 seed)": network(short)}, 1)
-
-
-def choice(data: Path) -> Iterator[list]:
-    """The protocol once more within each seed's training rows, so that no test row counts."""
-    yield ["Mean AUC-PR within the training rows", *(f"Seed {seed}" for seed in range(SEEDS))]
-    contenders = {
-        "The paper's settings": network(published()),
-        "Our inputs, the paper's settings": network(published(), our_inputs),
-        "Our inputs and settings": network(recommended(), our_inputs),
-    }
-    named = read_tables(data).values()
-    for title, contender in contenders.items():
-        found = np.zeros((len(named), SEEDS))
-        for at, (rows, truth) in enumerate(named):
-            for seed in range(SEEDS):
-                outer = protocol.trial(truth, SHARE, seed).train
-                train, test, labelled = protocol.trial(truth[outer], SHARE, seed)
-                scores = contender(rows.iloc[outer[train]], labelled, rows.iloc[outer[test]], seed)
-                found[at, seed] = protocol.auc_pr(scores, truth[outer[test]])
-        yield [title, *found.mean(axis=0)]
 
 
 @contextlib.contextmanager
@@ -224,7 +205,7 @@ def refit(data: Path) -> Iterator[list]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tables, transformer, choice, images, refit)}
+    parts = {part.__name__: part for part in (tables, transformer, peers, images, refit)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -74,7 +74,7 @@ def read_columns(table: pd.DataFrame, decimal: str | None = None) -> Columns:
     if not kept:
         reasons = text.some((f"{name}: {why}" for name, why in left_out.items()), 4)
         raise UserError(
-            f"No column is left to tell the rows apart ({reasons or 'all are the label or ignored'})."
+            f"No column is left to tell the rows apart ({reasons or 'all are ignored'})."
         )
     frame = pd.DataFrame(kept)
     numeric = frame.columns.isin(list(numbers))
