@@ -19,8 +19,11 @@ from ood_engine.scorers import SCORERS
 from ood_engine.training.scratch import untrained
 
 POST_HOC = "post-hoc"
-RUNS = [POST_HOC, "oe", "doe", "doe,sign=-1", "energy", "dul", "mixoe", "vos", "dro", "ndcc"]
+RUNS = [POST_HOC, "oe", "doe", "doe,sign=-1", "energy", "energy,learning_rate=0.01"]
+RUNS += ["dul,anchor=4", "dul,anchor=10", "mixoe", "vos", "dro", "ndcc"]
 REPEATED = ("oe", "doe")
+# Chosen on the validation sets; the default of 0.01 is safer for a small reference.
+RATES = dict.fromkeys(("oe", "doe", "energy", "dul", "dro", "mixoe"), 0.03)
 DETECTION = ("Near AUROC", "Near FPR95", "Far AUROC", "Far FPR95")
 
 
@@ -63,7 +66,8 @@ def main() -> None:
         runs = []
         for seed in range(args.seeds if line in REPEATED and not args.validate else 1):
             defaults = {"depth": "full", "shift": 0.125, "epochs": None if is_full else 2}
-            settings = trials.settings_of(line, seed=seed, **defaults)
+            rate = RATES.get(line.partition(",")[0])
+            settings = trials.settings_of(line, seed=seed, learning_rate=rate, **defaults)
             began = time.perf_counter()
             model = trials.train(base, split, known, settings)
             seconds = time.perf_counter() - began

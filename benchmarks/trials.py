@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.sheets import read_sheets
+from ood_engine.before_after import NOISE
 from ood_engine.corruptions.noise import gaussian_noise
 from ood_engine.device import default_device
 from ood_engine.metrics import auroc, fpr95
@@ -23,7 +24,6 @@ from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
 from ood_engine.training.settings import Settings
 
-NOISE = 15
 _FIELDS = {field.name for field in dataclasses.fields(Settings)}
 
 

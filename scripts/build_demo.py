@@ -1,4 +1,4 @@
-"""Rebuild the demo's images and base network in assets/demo.
+"""Rebuild assets/demo. Without Fashion-MNIST's folder, only the trained variants are rebuilt.
 
 apt-get install dataset-fashion-mnist
 python scripts/build_demo.py /usr/share/datasets/fashion-mnist
@@ -12,18 +12,21 @@ from pathlib import Path
 import numpy as np
 import skimage.data
 import torch
-import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFilter
 from sklearn.datasets import load_digits
 
 from ood_engine.data import content
-from ood_engine.device import default_device
+from ood_engine.data.items import ImageSet
+from ood_engine.data.sources import open_images
 from ood_engine.files import ASSETS
-from ood_engine.models.architectures import Architecture
-from ood_engine.models.encoder import ImageEncoder
-from ood_engine.models.heads import LinearHead
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.retraining import Retraining, Sets
+from ood_engine.training.recipes.base import Examples
+from ood_engine.training.run import Run
+from ood_engine.training.scratch import untrained
+from ood_engine.training.settings import Settings
+from ood_engine.workspace.demo import MODELS, VARIANTS
 
 CLASSES = np.array(
     ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Boot"]
@@ -74,31 +77,29 @@ def outliers(count: int, rng: np.random.Generator) -> np.ndarray:
     return np.stack(images)
 
 
-def train(images: np.ndarray, names: np.ndarray, epochs: int) -> Model:
-    torch.manual_seed(0)
-    architecture = Architecture("builtin", "small-convnet")
-    network, head = architecture.build(), LinearHead(128, len(CLOTHES))
-    device = default_device()
-    network, head = network.to(device, memory_format=torch.channels_last), head.to(device)
-    pixels = torch.from_numpy(images)[:, None].to(device)
-    labels = torch.from_numpy(np.searchsorted(CLOTHES, names)).to(device)
-    parameters = [*network.parameters(), *head.parameters()]
-    optimiser = torch.optim.SGD(parameters, 0.1, momentum=0.9, weight_decay=5e-4, nesterov=True)
-    steps = epochs * -(-len(labels) // 128)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.1, total_steps=steps)
-    for epoch in range(epochs):
-        for rows in torch.randperm(len(labels)).split(128):
-            flipped = torch.rand(len(rows), 1, 1, 1, device=device) < 0.5
-            batch = torch.where(flipped, pixels[rows].flip(3), pixels[rows])
-            logits = head(network(PREPROCESSING.normalise(batch))).logits
-            loss = F.cross_entropy(logits, labels[rows])
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
-            schedule.step()
-        print(f"epoch {epoch + 1}: loss {loss.item():.3f}", flush=True)
-    encoder = ImageEncoder(architecture, network, PREPROCESSING)
-    return Model("Clothes classifier", encoder, head.eval(), tuple(CLOTHES))
+def train_plain(images: np.ndarray, names: np.ndarray) -> Model:
+    fresh = untrained(CLOTHES, "small-convnet", PREPROCESSING)
+    pixels = torch.from_numpy(images)[:, None].to(fresh.encoder.device)
+    labels = torch.from_numpy(np.searchsorted(CLOTHES, names)).to(pixels.device)
+    examples = Examples(fresh.encoder(pixels), labels, pixels, pixels[:0])
+    trained = Run(fresh, examples, Settings("plain", "full", epochs=10, shift=0)).finish()
+    return replace(trained, name="Clothes classifier", notes={})
+
+
+def train_variants(folder: Path) -> None:
+    """Each as the Train page makes it from the plain model, with the default settings."""
+
+    def read(name: str) -> ImageSet:
+        return open_images(FOLDER / f"{name}.npz")
+
+    sets = Sets(read("reference"), *(read(n).items for n in ("calibration", "outliers", "known")))
+    plain = replace(Model.load(FOLDER / "plain.model"), name=MODELS["plain"])
+    for recipe in VARIANTS:
+        model = Retraining(plain, sets, Settings(recipe, "full")).run()
+        replace(model, name=VARIANTS[recipe]).save(folder / f"{recipe}.model")
+        print(
+            recipe, *(f"{n} {model.notes[n]}" for n in ("accuracy", "noisy_accuracy")), flush=True
+        )
 
 
 def save(name: str, images: np.ndarray, labels: np.ndarray | None = None) -> None:
@@ -106,10 +107,7 @@ def save(name: str, images: np.ndarray, labels: np.ndarray | None = None) -> Non
     np.savez_compressed(FOLDER / f"{name}.npz", images=images, **labelled)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fashion_mnist", type=Path, help="the folder of the four .gz files")
-    folder = parser.parse_args().fashion_mnist
+def build_images_and_plain(folder: Path) -> None:
     images, names = read_fashion(folder, "t10k")
     is_clothing = np.isin(names, CLOTHES)
     save("known", images[is_clothing][:1800], names[is_clothing][:1800])
@@ -125,7 +123,17 @@ def main() -> None:
     save("reference", images[:3600], names[:3600])
     # Of its training images, only the shipped ones can ever be offered for calibration.
     shipped = frozenset(content.digest(image) for image in images[:3600])
-    replace(train(images, names, epochs=10), trained_on=shipped).save(FOLDER / "plain.model")
+    replace(train_plain(images, names), trained_on=shipped).save(FOLDER / "plain.model")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fashion_mnist", type=Path, nargs="?", help="the folder of the .gz files")
+    parser.add_argument("--out", type=Path, default=FOLDER, help="for the trained variants")
+    args = parser.parse_args()
+    if args.fashion_mnist:
+        build_images_and_plain(args.fashion_mnist)
+    train_variants(args.out)
 
 
 if __name__ == "__main__":

@@ -12,9 +12,14 @@ def uniformity(logits: Tensor) -> Tensor:
     return logits.logsumexp(dim=1) - logits.mean(dim=1)
 
 
+def uniformity_slope(logits: Tensor) -> Tensor:
+    """For each row, d/ds uniformity(s z) at s = 1, in closed form."""
+    return (logits.softmax(dim=1) * logits).sum(dim=1) - logits.mean(dim=1)
+
+
 def regret(logits: Tensor) -> Tensor:
-    """DOE's estimate: the square of d/ds mean uniformity(s z) at s = 1, in closed form."""
-    return ((logits.softmax(dim=1) * logits).sum(dim=1) - logits.mean(dim=1)).mean().square()
+    """DOE's estimate of how much better the model could do on these outliers."""
+    return uniformity_slope(logits).mean().square()
 
 
 def hinge(excess: Tensor, power: float) -> Tensor:

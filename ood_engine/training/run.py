@@ -60,12 +60,16 @@ class Run:
         )
         try:
             with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-                loop.run(after_epoch, progress, checkpoint)
+                history = loop.run(after_epoch, progress, checkpoint)
         except torch.OutOfMemoryError as error:
             advice = f"Choose a batch below {self.settings.batch}, or a shallower depth."
             raise UserError(f"The GPU has too little memory for this run. {advice}") from error
         used = dataclasses.replace(self.settings, options=self.recipe.settings)
-        notes: dict[str, Any] = {"recipe": self.recipe.name, "settings": dataclasses.asdict(used)}
+        notes: dict[str, Any] = {
+            "recipe": self.recipe.name,
+            "settings": dataclasses.asdict(used),
+            "history": history,
+        }
         if self.recipe.method:
             notes["method"] = self.recipe.method
         return dataclasses.replace(self.learner.into(self.model), notes=notes)

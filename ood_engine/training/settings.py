@@ -97,6 +97,14 @@ class Settings:
         return dataclasses.replace(self, options=options, **unset)
 
 
+def parse_option(name: str, typed: str) -> float | list[float]:
+    try:
+        numbers = [float(part) for part in typed.split(",")]
+    except ValueError:
+        raise UserError(f"{name} takes numbers, such as 0.5; got {typed!r}.") from None
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
 def _check(name: str, value: Any, low: float, high: float) -> None:
     if not np.size(value) or not all(low <= number <= high for number in np.ravel(value)):
         raise UserError(f"{name} must be a number from {low:,} to {high:,}.")

@@ -12,8 +12,9 @@ _SETS = [
     ("digits", "novel", "digits"),
     ("outliers", "outliers", "outliers"),
 ]
-# Names by file in assets/demo.
-MODELS = {"plain": "Plain"}
+# Names by file in assets/demo. A variant's file is named after the recipe that made it.
+VARIANTS = {"oe": "OE", "energy": "Energy", "doe": "DOE", "dul": "DUL", "ndcc": "NDCC"}
+MODELS = {"plain": "Plain"} | VARIANTS
 
 
 def create_demo() -> Study:

@@ -31,7 +31,6 @@ class Dul(Recipe):
         "power": Option(1.0, "Of the margins' terms.", 1, 2),
         "anchor": Option(2.0, "The weight that holds outliers' class probabilities.", 0, 100),
     }
-    freezes_norm = True
 
     def __init__(self, learner: Learner, examples: Examples, settings: dict[str, Any]) -> None:
         super().__init__(learner, examples, settings)
@@ -41,7 +40,7 @@ class Dul(Recipe):
     def follow(self, logits: Tensor) -> dict[str, float]:
         """In units of the room between known images' entropy and its ceiling, -ln (K - 1)!."""
         room = max(-math.lgamma(logits.shape[1]) - float(dirichlet_entropy(logits).mean()), 1.0)
-        return {"weight": min(0.3, 3 / room), "margin_in": -0.3 * room, "margin_out": 3 * room}
+        return {"weight": min(1.0, 6 / room), "margin_in": -0.3 * room, "margin_out": 3 * room}
 
     def terms(self, batch: Batch) -> Terms:
         known, outliers = self.logits(batch.known, batch.outliers)

@@ -1,0 +1,60 @@
+"""What training changed, and whether that was for the better."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ood_engine import text
+
+NOISE = 15  # the standard deviation, of 255, under which accuracy is measured
+_ACCURACIES = {"accuracy": "accuracy", "noisy_accuracy": f"accuracy under noise (σ = {NOISE})"}
+
+
+class Change(NamedTuple):
+    """Of a share that ought to be high, measured on `images`."""
+
+    what: str
+    before: float
+    after: float
+    images: int
+
+    @property
+    def direction(self) -> int:
+        """0 within a point, or within the largest standard error that so few images can have."""
+        margin = max(0.01, 0.5 / self.images**0.5)
+        return (self.after - self.before > margin) - (self.before - self.after > margin)
+
+    def __str__(self) -> str:
+        return f"{self.what} from {text.percent(self.before)} to {text.percent(self.after)}"
+
+
+def accuracy_changes(notes: Mapping[str, Any]) -> list[Change]:
+    """From the notes of a trained model."""
+    return [Change(what, *notes[key]) for key, what in _ACCURACIES.items() if key in notes]
+
+
+def detection_change(name: str, auroc_before: float, auroc_after: float, images: int) -> Change:
+    return Change(f"AUROC on {name}", auroc_before, auroc_after, images)
+
+
+def verdict(changes: Sequence[Change]) -> tuple[str, bool]:
+    """In plain words, and whether anything got worse."""
+    better = "; ".join(str(change) for change in changes if change.direction > 0)
+    worse = "; ".join(str(change) for change in changes if change.direction < 0)
+    if better and worse:
+        return f"A trade. Better: {better}. Worse: {worse}.", True
+    if worse:
+        return f"This run made things worse: {worse}.", True
+    if better:
+        return f"Better, and nothing got clearly worse: {better}.", False
+    return "Nothing that was measured changed clearly.", False
+
+
+def provenance(notes: Mapping[str, Any]) -> str:
+    """What a trained model learnt from."""
+    words = f"Trained on {text.count(notes['images'], 'reference image')}"
+    if notes["outliers"]:
+        noun = "generated outlier" if notes["generated"] else "outlier"
+        words += f" and {text.count(notes['outliers'], noun)}"
+    if notes["held_out"]:
+        words += f"; {notes['held_out']:,} more were held out to set its threshold"
+    return f"{words}."

@@ -1,0 +1,111 @@
+"""The DOE lab's tasks: outliers' scores under perturbed weights, and the equivalent images."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ood_engine.errors import UserError
+from ood_engine.files import save_arrays, write_json
+from ood_engine.fitting import Fitting
+from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.extract import encode
+from ood_engine.models.model import Model
+from ood_engine.models.spec import ModelSpec, load_model
+from ood_engine.retraining import Sets
+from ood_engine.scorers import make_scorer
+from ood_engine.training import material
+from ood_engine.training.augment import SMALL_IMAGE
+from ood_engine.training.losses import regret
+from ood_engine.training.stress import Stress
+from ood_engine.workspace.jobs import Job
+from ood_engine.workspace.lab import DIRECTIONS, PICTURED_STRENGTHS, STRENGTHS
+from ood_engine.workspace.train import open_sets
+
+_MOST_OUTLIERS, _MOST_KNOWN = 200, 600
+
+
+def sweep(job: Job) -> None:
+    sets = open_sets(job.params["sets"])
+    models = [_with_head(job, spec, sets) for spec in job.params["models"]]
+    layers, scorer = _layers(job.params["layers"], models), make_scorer(job.params["method"])
+    saved: dict[str, Any] = {}
+    for number, model in enumerate(models):
+        outliers, names = _outliers(job, model, sets, layers, layers != "head")
+        stress = Stress(model, outliers, layers)
+        scores, regrets = [], []
+        for direction in stress.worst(), stress.random():
+            for strength in STRENGTHS:
+                job.progress(f"Model {number + 1}", len(scores), len(DIRECTIONS) * len(STRENGTHS))
+                outputs = stress.outputs(direction, strength)
+                scores.append(scorer(outputs).cpu().numpy())
+                regrets.append(float(regret(outputs.logits)))
+        shape = (len(DIRECTIONS), len(STRENGTHS))
+        familiar = sets.known or sets.calibration or sets.reference.items
+        known = encode(model.encoder, material.sample(familiar, _MOST_KNOWN), job.progress)
+        saved[f"known{number}"] = scorer(model.outputs(known.features)).cpu().numpy()
+        # Logits that overflow are as confident as can be.
+        saved[f"outliers{number}"] = np.nan_to_num(scores, nan=-1e30).reshape(*shape, -1)
+        saved[f"regrets{number}"] = np.reshape(regrets, shape)
+    save_arrays(job.folder / "responses.npz", **saved)
+    pictures = all(isinstance(model.encoder, ImageEncoder) for model in models)
+    write_json(job.folder / "facts.json", {"layers": layers, "names": names, "pictures": pictures})
+
+
+def transform(job: Job) -> None:
+    sets, layers = open_sets(job.params["sets"]), job.params["layers"]
+    model = _with_head(job, job.params["models"][0], sets)
+    pixels, _ = _outliers(job, model, sets, layers, as_pixels=True)
+    stress = Stress(model, pixels, layers)
+    if layers == "head":  # its direction needs only the cached features
+        found = Stress(model, _outliers(job, model, sets, layers, False)[0], layers).worst()
+    else:
+        found = stress.worst()
+    image = pixels[min(job.params["outlier"], len(pixels) - 1)]
+    images, achieved = stress.equivalents(image, found, PICTURED_STRENGTHS, job.progress)
+    images = torch.cat([image[None], images])
+    outputs = model.outputs(model.encoder(images))  # type: ignore[operator]
+    save_arrays(
+        job.folder / "equivalents.npz",
+        images=images.permute(0, 2, 3, 1).cpu().numpy(),
+        achieved=achieved.cpu().numpy(),
+        guesses=model.predictions(outputs).astype(str),
+        confidences=outputs.logits.softmax(dim=1).amax(dim=1).cpu().numpy(),
+    )
+
+
+def _with_head(job: Job, spec: dict[str, Any], sets: Sets) -> Model:
+    job.progress("Loading the model", 0, 0)
+    model = load_model(ModelSpec(**spec), sets.reference)
+    if model.head is None or model.probed:
+        model = Fitting(model, encode(model.encoder, sets.reference.items, job.progress)).model
+    if len(model.classes) < 2 or model.head is None or model.head.classifier is None:
+        raise UserError("The lab needs a model with its classifier's weights, of several classes.")
+    return model
+
+
+def _layers(asked: str, models: list[Model]) -> str:
+    """Automatic is all layers where that is quick, and otherwise the head."""
+    encoders = [model.encoder for model in models if isinstance(model.encoder, ImageEncoder)]
+    if len(encoders) < len(models):
+        return "head"
+    is_quick = all(e.device.type != "cpu" or e.preprocessing.size <= SMALL_IMAGE for e in encoders)
+    return asked if asked != "auto" else "all" if is_quick else "head"
+
+
+def _outliers(
+    job: Job, model: Model, sets: Sets, layers: str, as_pixels: bool
+) -> tuple[Tensor, list[str]]:
+    """A sample with its names: a small one if each frame runs a large network on a CPU."""
+    encoder = model.encoder
+    count = min(_MOST_OUTLIERS, material.affordable(encoder, 12 if layers == "head" else 2))
+    if not sets.outliers:
+        known = sets.reference.items
+        made = material.generated_outliers(encoder, known, as_pixels, count, job.progress)
+        return made, [f"generated {number + 1}" for number in range(count)]
+    chosen = material.sample(sets.outliers, count)
+    inputs, items, _ = material.read_inputs(encoder, chosen, as_pixels, job.progress)
+    if not items:
+        raise UserError("None of these outliers could be read.")
+    return inputs, [item.name for item in items]
