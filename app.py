@@ -33,9 +33,7 @@ def main() -> None:
     st.logo(str(ASSETS / "logo.svg"), size="large", icon_image=str(ASSETS / "icon.svg"))
     styles = (file.read_text("utf-8") for file in sorted(ASSETS.glob("components/*.css")))
     st.html(f"<style>{''.join(styles)}</style>")
-    page = st.navigation(
-        [_page(*p) for p in PAGES if (ASSETS.parent / f"pages/{p[0]}.py").exists()], expanded=True
-    )
+    page = st.navigation([_page(*p) for p in PAGES], expanded=True)
     sidebar.draw()
     page.run()
     map_view.warm_up()

@@ -2,9 +2,11 @@
 
 import functools
 import io
+import struct
 import threading
 import warnings
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -15,6 +17,9 @@ from ood_engine.data.decode import Raw
 from ood_engine.models.preprocessing import Preprocessing
 
 _START, _END = b"\xff\xd8\xff", b"\xff\xd9"
+_BASELINE, _METADATA = 0xFFC0, 0xFFE1
+# Tables, comments, and application segments short of Adobe's, which changes the colour space.
+_HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFEE)}
 _LONGEST_SIDE = 2048
 # nvJPEG takes batches in turn anyway, and full-size images fill the GPU's memory.
 _ONE_AT_A_TIME = threading.Lock()
@@ -25,19 +30,33 @@ def suits(raw: Raw, preprocessing: Preprocessing) -> bool:
     if not (isinstance(raw, bytes) and raw.startswith(_START) and raw.endswith(_END)):
         return False
     try:
-        header = JpegImagePlugin.JpegImageFile(io.BytesIO(raw))
-        upright = "exif" not in header.info and "xmp" not in header.info
-        upright = upright or header.getexif().get(ExifTags.Base.Orientation, 1) == 1
-    except (OSError, SyntaxError, ValueError):
+        size = _plain_size(raw)
+    except (OSError, SyntaxError, ValueError, struct.error):
         return False
     return (
-        upright
-        and header.mode == "RGB"
-        and preprocessing.channels == 3
-        and not header.info.keys() & {"progressive", "adobe"}
-        and preprocessing.size <= min(header.size) < 2 * preprocessing.shorter_side
-        and max(header.size) <= _LONGEST_SIDE
+        preprocessing.channels == 3
+        and preprocessing.size <= min(size) < 2 * preprocessing.shorter_side
+        and max(size) <= _LONGEST_SIDE
     )
+
+
+def _plain_size(file: bytes) -> tuple[int, int]:
+    """(0, 0) unless plain. Pillow parses a header in Python, which would starve the GPU of the
+    interpreter, so it is asked only about metadata that could turn the image."""
+    at, has_metadata = 2, False
+    while True:
+        marker, length, bits, height, width, channels = struct.unpack_from(">HHBHHB", file, at)
+        if marker == _BASELINE:
+            break
+        if marker not in _HARMLESS:
+            return 0, 0
+        has_metadata |= marker == _METADATA
+        at += 2 + length
+    exif: Mapping[int, int] = (
+        JpegImagePlugin.JpegImageFile(io.BytesIO(file)).getexif() if has_metadata else {}
+    )
+    is_plain = (bits, channels, exif.get(ExifTags.Base.Orientation, 1)) == (8, 3, 1)
+    return (width, height) if is_plain else (0, 0)
 
 
 def decode_batch(files: list[bytes], preprocessing: Preprocessing, device: torch.device) -> Tensor:

@@ -34,7 +34,8 @@ def test_the_report_opens_offline_and_keeps_names_as_text(browser, shapes, tmp_p
     expected = evaluate(detector, tmp_path / "known", {"novel": shapes / "novel"})
     false_alarms = round(100 * expected["false_alarm_rate"])
     expect(page.locator("h1")).to_have_text(
-        f"Catches 100 of 100 unfamiliar images and wrongly flags {false_alarms} of 100 familiar ones."
+        "Catches 100 of 100 unfamiliar images "
+        f"and wrongly flags {false_alarms} of 100 familiar ones."
     )
     expect(page.locator(".js-plotly-plot .main-svg:first-child")).to_have_count(5)
     assert page.locator("h2").all_inner_texts() == [

@@ -77,7 +77,13 @@ def test_only_plain_jpegs_may_go_to_the_gpu():
     turned = Image.Exif()
     turned[0x0112] = 6
     assert gpu_jpeg.suits(jpeg((300, 240)), Preprocessing())
+    assert gpu_jpeg.suits(
+        jpeg((300, 240), exif=b"Exif\0\0" + Image.Exif().tobytes()[6:]), Preprocessing()
+    )
+    Image.new("L", (300, 240)).save(grey := io.BytesIO(), "JPEG")
     for other in (
+        grey.getvalue(),
+        jpeg((300, 240), keep_rgb=True),
         jpeg((300, 240), exif=turned),
         jpeg((300, 240), progressive=True),
         jpeg((300, 240))[:-40],
