@@ -3,8 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ood_engine import text
 
+# By novel set: `auroc`, `detection_rate` and `images`, as `evaluate` gives them.
+Detection = Mapping[str, Mapping[str, Any]]
 NOISE = 15  # the standard deviation, of 255, under which accuracy is measured
 _ACCURACIES = {"accuracy": "accuracy", "noisy_accuracy": f"accuracy under noise (σ = {NOISE})"}
 
@@ -32,8 +36,20 @@ def accuracy_changes(notes: Mapping[str, Any]) -> list[Change]:
     return [Change(what, *notes[key]) for key, what in _ACCURACIES.items() if key in notes]
 
 
-def detection_change(name: str, auroc_before: float, auroc_after: float, images: int) -> Change:
-    return Change(f"AUROC on {name}", auroc_before, auroc_after, images)
+def detection_changes(before: Detection, after: Detection) -> list[Change]:
+    """Over the novel sets that both models were measured on."""
+    names = [name for name in after if name in before]
+    if not names:
+        return []
+    sizes = [after[name]["images"] for name in names]
+    old, new = (
+        float(np.average([found[name]["detection_rate"] for name in names], weights=sizes))
+        for found in (before, after)
+    )
+    return [Change("unfamiliar images caught", old, new, sum(sizes))] + [
+        Change(f"AUROC on {name}", before[name]["auroc"], after[name]["auroc"], size)
+        for name, size in zip(names, sizes, strict=True)
+    ]
 
 
 def verdict(changes: Sequence[Change]) -> tuple[str, bool]:

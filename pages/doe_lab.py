@@ -22,7 +22,7 @@ st.write(
 usual = lab.side_by_side(study, trainings.notes_by_model(study))
 sources = [spec.name for role in ("outliers", "novel") for spec in study.with_role(role)]
 with st.container(horizontal=True):
-    models = st.multiselect("Models", list(study.models), usual, max_selections=4)
+    models = st.multiselect("Models", list(study.models), usual, max_selections=4, width=420)
     source = st.selectbox("Outliers", [*sources, GENERATED], width=240)
     layers = st.selectbox(
         "Layers to perturb",
@@ -51,12 +51,8 @@ st.caption(
     f"{lab.LAYERS[facts['layers']]} perturbed, on {text.count(len(facts['names']), 'outlier')}. "
     "Known images keep the unperturbed model"
     + ("" if has_known else ", and come from the reference, which flatters it: add a known set")
-    + (
-        ". The score is the sidebar's method. "
-        if method == study.method
-        else ". The score is MaxLogit, as in DOE: the sidebar's method reads more than logits. "
-    )
-    + "FPR95: outliers that pass when 95% of known images do. Regret: how far the model is from "
+    + ". The score is the sidebar's method if that reads only logits, and else MaxLogit, as in "
+    "DOE. FPR95: outliers that pass when 95% of known images do. Regret: how far the model is from "
     "favouring no class on the outliers."
 )
 
@@ -69,9 +65,11 @@ st.write(
     "Beneath it is what changed, magnified."
 )
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    pictured = st.selectbox("Under the model", models, width=240)
+    pictured = st.selectbox("Under the model", models, len(models) - 1, width=240)
     names = facts["names"]
-    outlier = st.selectbox("Outlier", range(len(names)), format_func=names.__getitem__, width=320)
+    outlier = st.selectbox(
+        "Outlier", range(len(names)), facts["boldest"], format_func=names.__getitem__, width=320
+    )
     is_quick = layers == "auto" and facts["layers"] == "all"
     wanted = is_quick or st.toggle("Find the images (minutes, for a large network on a CPU)")
 if wanted:

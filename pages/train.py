@@ -48,7 +48,7 @@ if not trained:
 st.subheader("Before and after")
 newest = job and trainings.model_made_by(job, study)
 names = list(trained)
-first = next(name for name in (newest, study.model, names[0]) if name in trained)
+first = next(name for name in (newest, study.model, names[-1]) if name in trained)
 with st.container(horizontal=True, vertical_alignment="bottom"):
     shown = st.selectbox("Trained model", names, names.index(first), width=320)
     st.button(

@@ -9,11 +9,12 @@ import numpy as np
 import xxhash
 
 from ood_engine import before_after
-from ood_engine.calibration import check_rate
+from ood_engine.calibration import Calibration, check_rate
 from ood_engine.cli import shared
 from ood_engine.data.items import ImageSet, Item, report_skipped
 from ood_engine.data.sources import open_reference, require_images
 from ood_engine.detector import Detector
+from ood_engine.errors import UserError
 from ood_engine.evaluation import evaluate
 from ood_engine.files import workspace_root
 from ood_engine.models.model import Model
@@ -77,6 +78,9 @@ def run(args: argparse.Namespace) -> None:
 
     with shared.progress_bar() as progress:
         retraining = Retraining(base, sets, settings, progress)
+        calibrating = np.zeros(len(sets.calibration or retraining.held))
+        if shortfall := Calibration.of(calibrating).shortfall(args.false_alarm):
+            raise UserError(shortfall)  # now, rather than after the training
         checkpoint = workspace_root() / "checkpoints" / _identity(retraining)
         if checkpoint.exists():
             log.info("Resuming a run that was cut off.")
@@ -89,10 +93,7 @@ def run(args: argparse.Namespace) -> None:
         if sets.known and novel:
             both = _detector(base, sets, args.false_alarm, progress), detector
             old, new = (evaluate(each, sets.known, novel, progress)["novel"] for each in both)
-            changes += [
-                before_after.detection_change(n, old[n]["auroc"], new[n]["auroc"], new[n]["images"])
-                for n in novel
-            ]
+            changes += before_after.detection_changes(old, new)
     for change in changes:
         log.info("  %s", change)
     log.info(before_after.verdict(changes)[0])

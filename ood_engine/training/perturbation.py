@@ -13,6 +13,8 @@ from torch.func import functional_call
 from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
 
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+
 
 def matrices(module: nn.Module) -> Tensors:
     """The weights that are perturbed: those that train, but no biases or normalisation."""
@@ -44,6 +46,6 @@ def perturbed(
     statistics = {
         name: buffer.clone()
         for name, buffer in module.named_buffers()
-        if "running_" in name and module.training
+        if module.training and name.endswith(_STATISTICS)
     }
     return functional_call(module, moved | statistics, (inputs,))

@@ -13,7 +13,7 @@ _SETS = [
     ("outliers", "outliers", "outliers"),
 ]
 # Names by file in assets/demo. A variant's file is named after the recipe that made it.
-VARIANTS = {"oe": "OE", "energy": "Energy", "doe": "DOE", "dul": "DUL", "ndcc": "NDCC"}
+VARIANTS = {"oe": "OE", "energy": "Energy", "doe": "DOE", "ndcc": "NDCC", "dul": "DUL"}
 MODELS = {"plain": "Plain"} | VARIANTS
 
 

@@ -76,7 +76,8 @@ def responses(job: Job) -> list[Response]:
 
 
 def facts(job: Job) -> dict[str, Any]:
-    """Of a `sweep`: the `layers` that moved, the outliers' `names`, and if they have `pictures`."""
+    """Of a `sweep`: the `layers` that moved, the outliers' `names`, which of them is `boldest`
+    in contrast, and whether they have `pictures`."""
     return read_json(job.folder / "facts.json")
 
 

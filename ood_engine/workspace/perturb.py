@@ -50,7 +50,9 @@ def sweep(job: Job) -> None:
         saved[f"regrets{number}"] = np.reshape(regrets, shape)
     save_arrays(job.folder / "responses.npz", **saved)
     pictures = all(isinstance(model.encoder, ImageEncoder) for model in models)
-    write_json(job.folder / "facts.json", {"layers": layers, "names": names, "pictures": pictures})
+    boldest = int(outliers.flatten(1).float().std(dim=1).argmax())
+    facts = {"layers": layers, "names": names, "boldest": boldest, "pictures": pictures}
+    write_json(job.folder / "facts.json", facts)
 
 
 def transform(job: Job) -> None:

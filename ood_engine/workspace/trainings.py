@@ -64,6 +64,6 @@ def notes_by_model(study: Study) -> dict[str, dict[str, Any]]:
         with contextlib.suppress(OSError, safetensors.SafetensorError, KeyError):
             with safetensors.safe_open(locate(spec["source"]), "np") as file:
                 notes = json.loads((file.metadata() or {})["ood_lens"])["model"]["notes"]
-            if "recipe" in notes:
+            if {"recipe", "base"} <= notes.keys():
                 found[name] = notes
     return found

@@ -73,7 +73,7 @@ def draw_equivalents(found: dict[str, np.ndarray]) -> None:
                 _picture(image, zoom, f"{found['guesses'][number]}, {sure} sure")
                 if number:
                     achieved = text.percent(round(float(found["achieved"][number - 1]), 2))
-                    caption = f"Pixels move by up to {most:.3g}; {achieved} of the effect"
+                    caption = f"Up to {round(most, 1):g} of 255 levels; {achieved} of the effect"
                     _picture(127.5 + 127.5 * change / max(most, 1e-6), zoom, caption)
 
 

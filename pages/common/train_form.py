@@ -11,6 +11,7 @@ from ood_engine.training.recipes.base import Option
 from ood_engine.training.settings import DEPTHS, Settings, parse_option
 from ood_engine.workspace.study import Study
 
+_AUTOMATIC = "automatic"
 _DEPTH_TITLES = {"head": "Head only", "blocks": "Last blocks", "full": "Whole network"}
 
 
@@ -33,9 +34,13 @@ def draw(study: Study, is_busy: bool) -> dict[str, Any] | None:
     with st.expander("Settings: left empty, they follow the model", expanded=bool(from_lab)):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             chosen: dict[str, Any] = {
-                "epochs": st.number_input("Epochs", 1, 10_000, None),
-                "learning_rate": st.number_input("Learning rate", 0.0, 10.0, None, format="%g"),
-                "batch": st.number_input("Batch", 2, 10_000, None, help="Known images in a step."),
+                "epochs": st.number_input("Epochs", 1, 10_000, None, placeholder=_AUTOMATIC),
+                "learning_rate": st.number_input(
+                    "Learning rate", 0.0, 10.0, None, format="%g", placeholder=_AUTOMATIC
+                ),
+                "batch": st.number_input(
+                    "Batch", 2, 10_000, None, placeholder=_AUTOMATIC, help="Known images in a step."
+                ),
                 "seed": st.number_input("Seed", 0, 2**31, 0, help="The same seed repeats a run."),
                 "flip": st.toggle("Mirror images", True, help="Turn it off for text or digits."),
             }
@@ -65,6 +70,6 @@ def _option(recipe: str, name: str, option: Option) -> str:
     return st.text_input(
         name.replace("_", " ").capitalize(),
         key=f"train-{recipe}-{name}",
-        placeholder=", ".join(f"{value:g}" for value in default if value is not None),
+        placeholder=", ".join(f"{value:g}" for value in default if value is not None) or _AUTOMATIC,
         help=option.help,
     )

@@ -16,12 +16,7 @@ def draw(name: str, notes: dict[str, Any]) -> None:
     pair = {n: state.verdicts(n) for n in (base, name) if n in state.study().models}
     changes = before_after.accuracy_changes(notes)
     if len(pair) == 2:
-        old, new = pair[str(base)].separations(), pair[name].separations()
-        for key in (key for key in new if key in old):
-            images = int(pair[name].sets[key, "novel"].sum())
-            changes.append(
-                before_after.detection_change(key, old[key].auroc, new[key].auroc, images)
-            )
+        changes += before_after.detection_changes(*map(_detection, pair.values()))
 
     words, is_worse = before_after.verdict(changes)
     (st.warning if is_worse else st.success)(text.markdown(words))
@@ -46,8 +41,20 @@ def draw(name: str, notes: dict[str, Any]) -> None:
         st.json(notes["settings"], expanded=2)
 
 
+def _detection(verdicts: Verdicts) -> before_after.Detection:
+    masks = {name: mask for (name, _), mask in verdicts.sets.items()}
+    return {
+        name: {
+            "auroc": found.auroc,
+            "detection_rate": verdicts.share_flagged(masks[name]),
+            "images": int(masks[name].sum()),
+        }
+        for name, found in verdicts.separations().items()
+    }
+
+
 def _scores(when: str, model: str, verdicts: Verdicts) -> None:
     st.markdown(f"**{when}: {text.markdown(model)}**")
-    st.caption(f"{verdicts.headline()} {text.markdown(verdicts.method.explanation)}")
     sets = verdicts.set_scores or {("held out", "known"): verdicts.known_scores}
     components.chart(histogram(sets, verdicts.threshold, height=260), f"scores-{when}")
+    st.caption(f"{verdicts.headline()} {text.markdown(verdicts.method.explanation)}")
