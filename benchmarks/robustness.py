@@ -5,10 +5,12 @@ import os
 import tempfile
 import time
 
+import pandas as pd
+
 from ood_engine import Detector, text
 from ood_engine.corruptions.catalogue import SIGMA, Condition, grid
 from ood_engine.models.model import Model
-from ood_engine.robustness.dilemma import compare
+from ood_engine.robustness.dilemma import compare, own_method
 from ood_engine.robustness.sweep import sweep
 from ood_engine.workspace.demo import MODELS
 from tests.browser import driver
@@ -37,21 +39,22 @@ def time_page(workspace: str) -> None:
             print(f"| {what} | {time.monotonic() - began:.1f} |", flush=True)
 
 
+def measured(model: Model, method: str) -> pd.Series:
+    sets = "demo:known.npz", ["demo:shoes-and-bags.npz", "demo:digits.npz"]
+    detector = Detector.fit("demo:reference.npz", model, method, calibration="demo:calibration.npz")
+    table = sweep(detector, *sets, grid([], [NOISE.severity])).table
+    return compare({method: table}, {}, NOISE).iloc[0]
+
+
 def dilemma() -> None:
-    tables, methods = {}, {}
+    print(f"\n| Model | Own method | AUROC | With `auto` | Accuracy | Under {NOISE} |")
+    print("|---|---|---|---|---|---|")
     for file, name in MODELS.items():
         model = Model.load(f"demo:{file}.model")
-        methods[name] = model.notes.get("method", "auto")
-        detector = Detector.fit(
-            "demo:reference.npz", model, methods[name], calibration="demo:calibration.npz"
-        )
-        novel = ["demo:shoes-and-bags.npz", "demo:digits.npz"]
-        tables[name] = sweep(detector, "demo:known.npz", novel, grid([], [NOISE.severity])).table
-    print(f"\n| Model | Method | AUROC, clean | Accuracy, clean | Under {NOISE} | False alarms |")
-    print("|---|---|---|---|---|---|")
-    for name, row in compare(tables, {}, NOISE).iterrows():
-        shares = map(text.percent, (row.clean_accuracy, row.accuracy, row.false_alarm_rate))
-        print(f"| {name} | {methods[name]} | {row.clean_auroc:.3f} | {' | '.join(shares)} |")
+        own, auto = measured(model, own_method(model.notes)), measured(model, "auto")
+        aurocs = f"{own.clean_auroc:.3f} | {auto.clean_auroc:.3f}"
+        accuracies = " | ".join(map(text.percent, (own.clean_accuracy, own.accuracy)))
+        print(f"| {name} | `{own.name}` | {aurocs} | {accuracies} |")
 
 
 def main() -> None:

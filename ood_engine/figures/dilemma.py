@@ -22,6 +22,8 @@ def dilemma(models: pd.DataFrame, condition: Condition) -> go.Figure:
     colours = itertools.cycle(style.SERIES)
     for name, model in models.iterrows():
         colour = next(colours)
+        base = models.loc[model.base] if pd.notna(model.base) else None
+        side = "left" if base is not None and model.accuracy < base.accuracy else "right"
         figure.add_scatter(
             x=[model.accuracy],
             y=[model.clean_auroc],
@@ -30,13 +32,13 @@ def dilemma(models: pd.DataFrame, condition: Condition) -> go.Figure:
             mode="markers+text",
             marker={"size": 14, "color": colour},
             text=[f"<b>{text.plotly(name)}</b>"],
-            textposition="top right",
+            textposition=f"{_free_side(models, name)} {side}",  # away from the arrow
             textfont={"color": colour, "size": 13},
             cliponaxis=False,
-            hovertemplate="%{text}<br>accuracy %{x:.1%}<br>AUROC %{y:.3f}<extra></extra>",
+            hovertext=[model.get("method", "")],
+            hovertemplate="%{text} %{hovertext}<br>%{x:.1%}, AUROC %{y:.3f}<extra></extra>",
         )
-        if pd.notna(model.base):
-            base = models.loc[model.base]
+        if base is not None:
             figure.add_annotation(
                 x=model.accuracy,
                 y=model.clean_auroc,
@@ -52,6 +54,14 @@ def dilemma(models: pd.DataFrame, condition: Condition) -> go.Figure:
                 startstandoff=9,
             )
     return figure
+
+
+def _free_side(models: pd.DataFrame, name: Any) -> str:
+    """Above or below a point: the side away from its nearest neighbour."""
+    places = models[["accuracy", "clean_auroc"]]
+    offsets = (places.drop(name) - places.loc[name]) / (places.max() - places.min() + 1e-9)
+    nearest_first = offsets.loc[offsets.pow(2).sum(axis="columns").sort_values().index]
+    return "bottom" if (nearest_first.clean_auroc.head(1) > 0).any() else "top"
 
 
 def _interval(model: pd.Series, measure: str, colour: str) -> dict[str, Any]:

@@ -1,11 +1,17 @@
 """The sensitive-robust dilemma: what models gain in detection, and lose under damage."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from ood_engine import text
 from ood_engine.corruptions.catalogue import Condition
+
+
+def own_method(notes: Mapping[str, Any]) -> str:
+    """The score that a model's training shaped: for a plain classifier, its softmax."""
+    return notes.get("method", "msp")
 
 
 def compare(
@@ -27,18 +33,16 @@ def trades(models: pd.DataFrame) -> list[str]:
     sentences = []
     for name, model in models.dropna(subset="base").iterrows():
         base = models.loc[model.base]
-        detection = _against(model, base, "clean_auroc", ("better", "worse", "about as well"))
-        accuracy = _against(model, base, "accuracy", ("more", "less", "about as"))
         sentences.append(
-            f"Against {model.base}, {name} detects {detection} (AUROC {base.clean_auroc:.3f} to "
-            f"{model.clean_auroc:.3f}) and is {accuracy} accurate under damage "
+            f"From {model.base} to {name}, detection {_change(base, model, 'clean_auroc')} "
+            f"(AUROC {base.clean_auroc:.3f} to {model.clean_auroc:.3f}) and accuracy under damage "
+            f"{_change(base, model, 'accuracy')} "
             f"({text.percent(base.accuracy)} to {text.percent(model.accuracy)})."
         )
     return sentences
 
 
-def _against(model: pd.Series, base: pd.Series, measure: str, words: tuple[str, str, str]) -> str:
-    """The word for above, below, or intervals that overlap."""
+def _change(base: pd.Series, model: pd.Series, measure: str) -> str:
     if model[f"{measure}_low"] > base[f"{measure}_high"]:
-        return words[0]
-    return words[1] if model[f"{measure}_high"] < base[f"{measure}_low"] else words[2]
+        return "rises"
+    return "falls" if model[f"{measure}_high"] < base[f"{measure}_low"] else "shows no clear change"

@@ -3,10 +3,10 @@
 import pandas as pd
 import streamlit as st
 
-from ood_engine import text
+from ood_engine import metrics, text
 from ood_engine.corruptions.catalogue import COMMON, SEVERITIES, SIGMA, Condition, title
 from ood_engine.figures.dilemma import dilemma
-from ood_engine.robustness.dilemma import compare, trades
+from ood_engine.robustness.dilemma import compare, own_method, trades
 from ood_engine.robustness.results import DEFAULT_IMAGES
 from ood_engine.workspace.demo import DEMO_ID
 from ood_engine.workspace.sweeps import Plan
@@ -32,7 +32,13 @@ def draw(verdicts: Verdicts, images: int) -> None:
     )
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         condition = _choose_damage()
-        own = st.toggle("Each with the method it was trained for", True, **sweeps.kept("own"))
+        own = st.toggle(
+            "Each with the method it was trained for",
+            True,
+            help="As in the papers, with softmax confidence for a plain classifier. "
+            "Turn it off to give every model the sidebar's method, which may well do better.",
+            **sweeps.kept("own"),
+        )
 
     if (models := _chart(chosen, own, condition, images)) is not None:
         _in_figures(models)
@@ -56,10 +62,10 @@ def _choose_damage() -> Condition:
     return Condition(name, st.select_slider("Severity", SEVERITIES, 3, **sweeps.kept("level")))
 
 
-def _measured(model: str, own_method: bool, condition: Condition, images: int) -> Plan | None:
+def _measured(model: str, own: bool, condition: Condition, images: int) -> Plan | None:
     found = sweeps.verdicts_of(model, None)
-    if found and own_method:
-        found = sweeps.verdicts_of(model, found.analysis.summary["model_notes"].get("method"))
+    if found and own:
+        found = sweeps.verdicts_of(model, own_method(found.analysis.summary["model_notes"]))
     if found is None:
         return None
     if not found.novel.any() or found.accuracy is None:
@@ -77,13 +83,25 @@ def _chart(names: list[str], own: bool, condition: Condition, images: int) -> pd
     notes = {name: plan.verdicts.analysis.summary["model_notes"] for name, plan in plans.items()}
     tables = {name: plan.sweep.table for name, plan in plans.items()}
     models = compare(tables, {name: notes[name].get("base") for name in plans}, condition)
+    models["method"] = [plan.verdicts.method.title for plan in plans.values()]
+    models["auto"] = [_automatic_auroc(plan) for plan in plans.values()]
     components.chart(dilemma(models, condition), "dilemma")
-    return models.assign(method=[plan.verdicts.method.title for plan in plans.values()])
+    return models
+
+
+def _automatic_auroc(plan: Plan) -> float:
+    scores = plan.verdicts.analysis.methods["auto"].scores
+    return metrics.auroc(scores[plan.known], scores[plan.novel])
 
 
 def _in_figures(models: pd.DataFrame) -> None:
     st.caption("Arrows start at the model that each was trained from. Bars are 95% intervals.")
-    st.markdown("\n".join(f"- {text.markdown(sentence)}" for sentence in trades(models)))
+    unaided = models[models.index.isin(models.base) & (models.auto > models.clean_auroc_high)]
+    sentences = trades(models) + [
+        f"With the automatic method, {name} reaches AUROC {auroc:.3f} without further training."
+        for name, auroc in unaided.auto.items()
+    ]
+    st.markdown("\n".join(f"- {text.markdown(sentence)}" for sentence in sentences))
     figures = {
         "Model": models.index,
         "Method": models["method"],
@@ -94,4 +112,4 @@ def _in_figures(models: pd.DataFrame) -> None:
         "Silently wrong, damaged": models.silently_wrong.map(text.percent),
         "Known images": models.known_images,
     }
-    st.dataframe(pd.DataFrame(figures), hide_index=True)
+    st.dataframe(pd.DataFrame(figures), hide_index=True, column_config={"Method": {"width": 160}})

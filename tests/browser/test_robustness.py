@@ -67,7 +67,7 @@ def test_models_and_methods_are_compared(page, url):
     expect(page.locator(".st-key-accuracy .xtick").last).to_have_text("25")
 
     page.get_by_role("tab", name="dilemma").click()
-    expect(page.get_by_text("Against tiny, variant detects")).to_be_visible()
+    expect(page.get_by_text("From tiny to variant, detection")).to_be_visible()
     expect(page.locator(".st-key-dilemma .point")).to_have_count(2)
     expect(page.locator(".st-key-dilemma .annotation-arrow-g")).to_have_count(1)
 

@@ -83,5 +83,5 @@ def test_the_dilemma_runs_from_each_base_to_its_variants():
     (arrow,) = dilemma(models, NOISE).layout.annotations
     assert (arrow.ax, arrow.ay, arrow.x, arrow.y) == pytest.approx((0.9, 0.7375, 0.6, 1))
     (sentence,) = trades(models)
-    assert sentence.startswith("Against Plain, OE detects better")
-    assert sentence.endswith("less accurate under damage (90% to 60%).")
+    assert sentence.startswith("From Plain to OE, detection rises")
+    assert sentence.endswith("accuracy under damage falls (90% to 60%).")
