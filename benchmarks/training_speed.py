@@ -4,6 +4,7 @@ python -m benchmarks.training_speed
 """
 
 import copy
+import dataclasses
 import os
 import tempfile
 import time
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 
 from benchmarks.trials import print_header, print_row
 from ood_engine.data.sources import open_images
+from ood_engine.files import write_json
 from ood_engine.models.spec import load_model
 from ood_engine.retraining import Retraining, Sets
 from ood_engine.training.losses import regret, uniformity
@@ -24,6 +26,9 @@ from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
 from ood_engine.training.scratch import untrained
 from ood_engine.training.settings import Settings
+from ood_engine.workspace.demo import create_demo
+from ood_engine.workspace.jobs import Job
+from ood_engine.workspace.perturb import sweep
 
 STEPS = 60
 
@@ -51,6 +56,17 @@ def whole_runs(folder: Path) -> None:
             began = time.perf_counter()
             Retraining(model, sets, Settings(recipe, depth)).run(lambda history, scores: None)
             print_row(title, recipe, runs=[[time.perf_counter() - began]])
+
+    params = {
+        "sets": dataclasses.asdict(create_demo())["sets"],
+        "layers": "auto",
+        "method": "maxlogit",
+    }
+    models = [{"source": f"demo:{name}.model"} for name in ("plain", "oe", "doe")]
+    write_json(folder / "job.json", {"params": params | {"models": models}})
+    began = time.perf_counter()
+    sweep(Job(folder))
+    print_row("The demo's lab, three models", "", runs=[[time.perf_counter() - began]])
 
 
 def plain_step(network: nn.Module, recipe: str) -> Callable[[Tensor, Tensor], None]:
