@@ -1,5 +1,6 @@
 """Where things are kept, and writes that are either whole or absent."""
 
+import errno
 import json
 import os
 import uuid
@@ -7,8 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-from ood_engine.errors import UserError
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the app inside the package; a checkout has it beside.
@@ -40,7 +39,7 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
     `durable` also survives a power cut, at the price of waiting for the disk.
     """
     if path.exists() and not path.is_file():
-        raise UserError(f"Cannot write {path}: it is a folder or a device.")
+        raise OSError(errno.EEXIST, "Cannot replace a folder or a device", str(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 def markdown(name: object) -> str:
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(name).split()))
     # Escaping does not stop bare addresses and :emoji: codes; an invisible joiner does.
-    return re.sub(r"(?i)(www(?=\\\.)|\\[:@])", "\\1\u2060", escaped)
+    return re.sub(r"(?i)(www(?=\\\.)|\\[:@](?=\S))", "\\1\u2060", escaped)
 
 
 def plotly(name: object) -> str:

@@ -16,17 +16,22 @@ from pages.common import (
 )
 
 
-def show_analysis(job: Job) -> None:
-    def show_check() -> None:
-        check = analysis.reference_check(job)
-        if check["accuracy"] is not None:
-            st.markdown(f"Accuracy on the reference: **{text.percent(check['accuracy'])}**")
-        for warning in check["warnings"]:
-            st.warning(text.markdown(warning), icon=":material/warning:")
+def show_check(job: Job) -> None:
+    check = analysis.reference_check(job)
+    if check["accuracy"] is not None:
+        st.markdown(
+            f"Accuracy on the reference: **{text.percent(check['accuracy'])}**",
+            width="content",
+            help="Lower than you know it to be? Check the class order, size and normalisation.",
+        )
+    for warning in check["warnings"]:
+        st.warning(text.markdown(warning), icon=":material/warning:")
 
+
+def show_analysis(job: Job, title: str) -> None:
     status = job.status
     if status.error_type == "NeedsCalibration":
-        show_check()
+        show_check(job)
         st.info(
             "Images that a model was trained on look too familiar to set a threshold. Add known "
             "images that it has never seen as **calibration**.",
@@ -34,11 +39,12 @@ def show_analysis(job: Job) -> None:
         )
         if "--unseen-reference" in status.error:
             st.button(checkpoint_form.UNSEEN, on_click=model_form.vouch_unseen)
-        return
-    if waiting.watch(job, f"Analysing with {study.model}", meanwhile=show_check):
-        st.page_link("pages/detect.py", label="Ready: see the results", icon=":material/tune:")
-    if not status.active:
-        show_check()
+    elif waiting.watch(job, title, meanwhile=lambda: show_check(job)):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.page_link("pages/detect.py", label="Ready: see the results", icon=":material/tune:")
+            show_check(job)
+    elif not status.active:
+        show_check(job)
 
 
 study = state.study()
@@ -47,27 +53,20 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     st.title("Data and model", width="stretch")
     study_form.show(study)
 
-if download := fetching.pending(study):
-    waiting.watch(download, f"Fetching {download.params['name']}")
-elif study.with_role("reference"):
-    show_analysis(state.analysis_job())
-else:
-    st.info(
-        "Start with the reference: the images that count as known.", icon=":material/lightbulb:"
-    )
+with st.container():
+    if download := fetching.pending(study):
+        waiting.watch(download, f"Fetching {download.params['name']}")
+    elif study.with_role("reference"):
+        show_analysis(state.analysis_job(), f"Analysing with {study.model}")
+    else:
+        st.info("Start with the reference: the images that are known.", icon=":material/lightbulb:")
 
 left, right = st.columns([3, 2], gap="large")
 with left:
-    if study.sets:
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            st.subheader("Images", width="stretch")
-            st.button(
-                "Check for changes",
-                type="tertiary",
-                icon=":material/refresh:",
-                on_click=state.rescan,
-            )
-        set_list.show(study)
+    with st.container():
+        if study.sets:
+            st.subheader("Images")
+            set_list.show(study)
     st.subheader("Add images")
     set_form.show(study)
 with right:

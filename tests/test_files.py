@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from ood_engine import UserError
 from ood_engine.files import locate, read_json, write_json
 
 KILLED_WHILE_SAVING = """
@@ -27,7 +26,7 @@ def test_a_kill_while_saving_leaves_the_earlier_file_whole(tmp_path):
 
 def test_only_files_are_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(UserError, match="a folder or a device"):
+    with pytest.raises(OSError, match="a folder or a device"):
         write_json(tmp_path / "pipe", 1)
     assert (tmp_path / "pipe").is_fifo()
 

@@ -37,6 +37,8 @@ def load(item: Item) -> Raw:
         return READERS[item.kind](item.path, item.member)
     except OSError as error:
         raise UserError(error.strerror or one_line(error)) from error
+    except ValueError as error:  # such as a listed name that no file can have
+        raise UserError(one_line(error)) from error
 
 
 def picture(item: Item, at_least: int | None = None, white: float | None = None) -> Image.Image:

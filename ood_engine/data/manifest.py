@@ -131,7 +131,12 @@ def _where(path: Path, names: Sequence[str]) -> tuple[str, str]:
 
 def _file(base: str, name: str, ending: str) -> str:
     plain = name.replace("\\", "/").replace("\0", "\ufffd")
-    return os.path.join(base, os.path.expanduser(plain) + ending)
+    file = os.path.join(base, os.path.expanduser(plain) + ending)
+    if plain.isascii():
+        return file
+    # macOS spells accented letters decomposed, in the list or in the files that it names.
+    spelled = (unicodedata.normalize(form, plain) + ending for form in ("NFC", "NFD"))
+    return next(filter(os.path.exists, [file, *(os.path.join(base, s) for s in spelled)]), file)
 
 
 def _bare(name: str) -> str:

@@ -75,7 +75,7 @@ def _list(path: Path, shard: _Shard) -> ImageSet:
     if not count:
         return ImageSet()
     stored = shard.read(f"{str(shard.column).removesuffix('.bytes')}.path")
-    paths = [None] * count if stored is None else stored.to_pylist()
+    paths: list[Any] = [None] * count if stored is None else stored.to_pylist()
     each, order = _labels(file, shard) or ([None] * count, [])
     if all(paths) and _holds_no_bytes(shard):  # the images were left in their own files
         confine.check_may_list_paths(path)

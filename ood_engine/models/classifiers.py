@@ -99,7 +99,10 @@ def parted(name: str, network: Network, preprocessing: Preprocessing) -> Model:
 def _outline(
     architecture: Architecture, weights: Tensors
 ) -> tuple[Architecture, nn.Module, Tensors]:
-    with torch.device("meta"):
+    try:
+        with torch.device("meta"):
+            outline = architecture.build(num_classes=2)
+    except UserError:  # RegNet computes its widths with tensors
         outline = architecture.build(num_classes=2)
     stored = checkpoint.without_prefix(weights, set(outline.state_dict()))
     # These heads serve training only, and no architecture is built with them.

@@ -34,7 +34,9 @@ class Upload(NamedTuple):
 def store_images(study: Study, uploads: Sequence[Upload]) -> list[Path]:
     """Sources for a set: each zip or array file, a folder of Parquet files, a zip of all else."""
     has_images = any(upload.suffix in IMAGE_SUFFIXES for upload in uploads)
-    whole, shards, loose = [], [], []
+    whole: list[Upload] = []
+    shards: list[Upload] = []
+    loose: list[Upload] = []
     for upload in uploads:
         # A list of classes, and whatever lies in a folder of images, stays with those images.
         stays = has_images and ("/" in upload.name or upload.suffix in manifest.SUFFIXES)

@@ -29,13 +29,17 @@ def list_models(study: Study) -> None:
                 badge = " :blue-badge[in use]" if name == study.model else ""
                 st.markdown(f"**{text.markdown(name)}**{badge}", width="stretch")
                 if name != study.model:
-                    st.button("Use", f"use-{name}", type="tertiary", on_click=_use, args=[name])
-                if "architecture" in spec and st.button("Edit", f"edit-{name}", type="tertiary"):
+                    st.button(
+                        "Use", f"use-model-{name}", type="tertiary", on_click=_use, args=[name]
+                    )
+                if "architecture" in spec and st.button(
+                    "Edit", f"edit-model-{name}", type="tertiary"
+                ):
                     _edit(name, spec)
                 if len(study.models) > 1:
-                    with st.popover("Remove", type="tertiary", key=f"remove-{name}"):
+                    with st.popover("Remove", type="tertiary", key=f"remove-model-{name}"):
                         st.button(
-                            "Remove this model", f"drop-{name}", on_click=_remove, args=[name]
+                            "Remove this model", f"drop-model-{name}", on_click=_remove, args=[name]
                         )
 
 

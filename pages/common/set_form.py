@@ -14,6 +14,7 @@ from pages.common import catalogue_form, changes, set_list, staging
 
 _FILES, _FOLDER, _SERVER, _CATALOGUE = _WAYS = ["Files or a zip", "Folder", "Server", "Catalogue"]
 _FEATURES = "precomputed features"
+_JOINS = "They join the present reference. For a different one, start a new study."
 
 
 def show(study: Study) -> None:
@@ -26,9 +27,15 @@ def show(study: Study) -> None:
         return
     suggested = "incoming" if study.with_role("reference") else "reference"
     role = st.segmented_control(
-        "What are they?", list(ROLES), default=suggested, required=True, key=f"role-{turn}"
+        "What are they?",
+        list(ROLES),
+        default=suggested,
+        required=True,
+        key=f"role-{turn}",
+        wrap=True,
     )
-    st.caption(ROLES[role])
+    joins = role == "reference" and study.with_role(role)
+    st.caption(_JOINS if joins else ROLES[role])
     try:
         sources = _typed(turn) if way == _SERVER else _uploaded(study, turn, way == _FOLDER)
         if not sources:

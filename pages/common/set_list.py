@@ -1,6 +1,5 @@
 """A study's image sets, a line for each, and what was understood of them."""
 
-import os
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -12,23 +11,24 @@ from ood_engine import text
 from ood_engine.data.items import Skipped
 from ood_engine.data.sources import require_images
 from ood_engine.errors import UserError, one_line
+from ood_engine.files import workspace_root
 from ood_engine.workspace.fingerprint import fingerprint
 from ood_engine.workspace.study import ROLES, SetSpec, Study
-from pages.common import changes
+from pages.common import changes, state
 
 _MOST_ROWS = 10_000
 
 
 class Understood(NamedTuple):
     summary: str
-    count: int
+    size: int
     are_features: bool
     classes: dict[str, int]
     skipped: list[Skipped]
 
     @property
     def brief(self) -> str:
-        parts = [text.count(self.count, "row" if self.are_features else "image")]
+        parts = [text.count(self.size, "row" if self.are_features else "image")]
         parts += [text.count(len(self.classes), "class", "classes")] * bool(self.classes)
         return " · ".join(parts + [f"{len(self.skipped):,} skipped"] * bool(self.skipped))
 
@@ -50,6 +50,13 @@ def show(study: Study) -> None:
     with st.container(border=True, gap=None, key="sets"):
         for spec in sorted(study.sets, key=lambda spec: list(ROLES).index(spec.role)):
             _line(spec)
+    if any(
+        Path(s).is_absolute() and not _is_upload(s) for spec in study.sets for s in spec.sources
+    ):
+        refresh = ":material/refresh:"
+        st.button(
+            "Check the files for changes", type="tertiary", icon=refresh, on_click=state.rescan
+        )
 
 
 def _line(spec: SetSpec) -> None:
@@ -64,7 +71,7 @@ def _line(spec: SetSpec) -> None:
         with st.popover("Details", type="tertiary", key=f"details-{spec.name}"):
             st.caption(ROLES[spec.role])
             for source in spec.sources:
-                st.text(_last_name(source) if f"{os.sep}uploads{os.sep}" in source else source)
+                st.text(_last_name(source) if _is_upload(source) else source)
             if spec.picked:
                 st.text(f"{text.count(len(spec.picked), 'image')} picked from other sets")
             if found:
@@ -88,6 +95,10 @@ def details(found: Understood) -> None:
         with st.expander(text.markdown(f"{text.count(len(found.skipped), 'file')} skipped: {why}")):
             files = pd.DataFrame(found.skipped[:_MOST_ROWS], columns=["File", "Why"])
             st.dataframe(files, hide_index=True)
+
+
+def _is_upload(source: str) -> bool:
+    return Path(source).is_relative_to(workspace_root())
 
 
 def _last_name(source: str) -> str:

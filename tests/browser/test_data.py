@@ -64,10 +64,10 @@ def test_a_messy_zip_and_a_checkpoint(page, url, shapes, tmp_path):
     expect(page.get_by_text("Accuracy on the reference: 100%")).to_be_visible()
     press(page, "It has not seen the reference")
     page.get_by_text("Ready: see the results").click()
-    page.get_by_text("1 file left out of the figures").wait_for()
+    page.get_by_text("123 files left out of the figures").wait_for()
 
     page.goto(f"{url}/data")
-    press(page.locator(".st-key-remove-discs"), "Remove")
+    press(page.locator(".st-key-remove-model-discs"), "Remove")
     page.get_by_role("button", name="Remove this model").filter(visible=True).click()
     expect(models).not_to_contain_text("discs")
     assert [file.name for file in study.folder.glob("uploads/*/[!.]*")] == ["a.zip"]

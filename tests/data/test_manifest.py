@@ -21,6 +21,7 @@ def listed(folder, content, name="list.csv", encoding="utf-8"):
         ROWS,
         f"\ufeffFile_Name;Class\r\n{ROWS.replace(',', ';')}",
         f"Photos of June\n\nfilename,category\n{ROWS}\n,\n",
+        f"path,label\n{ROWS}".replace("é", "e\u0301"),
         f"photo,species\n{ROWS}",
         f"path,label\n{ROWS}".replace("/", "\\"),
         f"id,label\n{ROWS}".replace(".png", ""),

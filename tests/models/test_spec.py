@@ -68,7 +68,7 @@ def test_a_timm_checkpoint_gives_its_own_logits_also_once_saved(tmp_path, name, 
     assert_same(logits(Model.load(tmp_path / "a.model")), direct(network))
 
 
-@pytest.mark.parametrize("name", ["shufflenet_v2_x0_5", "efficientnet_b0", "googlenet"])
+@pytest.mark.parametrize("name", ["regnet_y_400mf", "efficientnet_b0", "googlenet"])
 def test_a_torchvision_checkpoint_even_if_timm_shares_its_name(tmp_path, name):
     options = {"transform_input": True, "init_weights": False} if name == "googlenet" else {}
     network = torchvision_classifier(name, **options)
