@@ -8,6 +8,11 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
+from ood_engine import UserError
+from ood_engine.data import content
+from ood_engine.data.sources import open_images
+from tests import samples
+
 
 def scene(width=64, height=48):
     """Smooth, so that lossy formats keep it, and unlike any of its turns and mirrors."""
@@ -44,18 +49,29 @@ def write_zip(path, files, compression=zipfile.ZIP_STORED):
 
 def greys(images):
     """The class of each image of a set that `flat` made, by grey value."""
-    from ood_engine.data import content
-
     return {content.picture(item).getpixel((0, 0))[0]: item.label for item in images.items}
 
 
-def damaged(content, rng):
-    """`content` cut short, or with a few bytes overwritten."""
+def damaged(whole, rng):
+    """`whole` cut short, or with a few bytes overwritten."""
     if rng.random() < 0.3:
-        return content[: rng.integers(len(content))]
-    changed = np.frombuffer(content, np.uint8).copy()
-    changed[rng.integers(len(content), size=4)] = rng.integers(256, size=4)
+        return whole[: rng.integers(len(whole))]
+    changed = np.frombuffer(whole, np.uint8).copy()
+    changed[rng.integers(len(whole), size=4)] = rng.integers(256, size=4)
     return changed.tobytes()
+
+
+def refusals_when_damaged(file, times):
+    """How many damaged copies of a source give a UserError. Any other error is raised."""
+    rng, refused = np.random.default_rng(0), 0
+    for number in range(times):
+        copy = file.with_stem(f"damaged {number}")
+        copy.write_bytes(damaged(file.read_bytes(), rng))
+        try:
+            greys(open_images(copy))
+        except UserError:
+            refused += 1
+    return refused
 
 
 @contextmanager
@@ -87,8 +103,6 @@ def colour_classifier(colours):
     """
     import timm
     import torch
-
-    from tests import samples
 
     torch.manual_seed(0)
     rng = np.random.default_rng(0)

@@ -107,17 +107,19 @@ class Study:
         return named
 
     def discard(self, paths: Iterable[str | Path]) -> None:
-        """Delete those of `paths` that are this study's uploads, unless it still uses them."""
-        if unused := self._uploads(paths):
-            for upload in unused - self._uploads(self.paths):
-                shutil.rmtree(upload, ignore_errors=True)
+        """Delete those of `paths` that are the study's uploads or trained models, if unused."""
+        if own := self._own(paths):
+            for path in own - self._own(self.paths):
+                if path.is_dir():
+                    shutil.rmtree(path, ignore_errors=True)
+                else:
+                    path.unlink(missing_ok=True)
 
-    def _uploads(self, paths: Iterable[str | Path]) -> set[Path]:
-        """Each upload has a folder of its own."""
-        home = self.folder / "uploads"
-        tidy = (os.path.normpath(path) for path in paths)
-        inside = (Path(path) for path in tidy if path.startswith(f"{home}{os.sep}"))
-        return {home / path.relative_to(home).parts[0] for path in inside}
+    def _own(self, paths: Iterable[str | Path]) -> set[Path]:
+        """An upload has a folder of its own, and a trained model a file."""
+        homes = tuple(f"{self.folder / name}{os.sep}" for name in ("uploads", "models"))
+        inside = (Path(path) for path in map(os.path.normpath, paths) if path.startswith(homes))
+        return {self.folder.joinpath(*path.relative_to(self.folder).parts[:2]) for path in inside}
 
     @classmethod
     def load(cls, study_id: str) -> "Study":

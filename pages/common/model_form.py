@@ -38,6 +38,7 @@ def list_models(study: Study) -> None:
                     _edit(name, spec)
                 if len(study.models) > 1:
                     with st.popover("Remove", type="tertiary", key=f"remove-model-{name}"):
+                        st.caption("If it was uploaded or trained here, its file is deleted.")
                         st.button(
                             "Remove this model", f"drop-model-{name}", on_click=_remove, args=[name]
                         )

@@ -26,7 +26,7 @@ def show(study: Study) -> None:
         catalogue_form.show(study)
         return
     suggested = "incoming" if study.with_role("reference") else "reference"
-    role = st.segmented_control(
+    role = st.pills(
         "What are they?",
         list(ROLES),
         default=suggested,

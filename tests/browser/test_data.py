@@ -1,3 +1,5 @@
+import shutil
+
 import httpx
 import pytest
 import torch
@@ -5,6 +7,8 @@ from playwright.sync_api import expect
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from ood_engine.data import catalogue
+from ood_engine.files import workspace_root
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.study import Study
 from tests import samples
@@ -32,10 +36,14 @@ def press(place, name):
     place.get_by_role("button", name=name).click()
 
 
-def test_a_messy_zip_and_a_checkpoint(page, url, shapes, tmp_path):
-    study = Study.create("Mine")
-    study.models, study.model = {"tiny": {"source": str(shapes / "tiny.model")}}, "tiny"
-    study.save()
+@pytest.fixture
+def empty(study):
+    with studies.edit(study.id) as emptied:
+        emptied.sets = []
+    return emptied
+
+
+def test_a_messy_zip_and_a_checkpoint(page, url, empty, shapes, tmp_path):
     weights = torch.nn.DataParallel(colour_classifier(samples.KNOWN.values())).state_dict()
     torch.save({"state_dict": weights, "epoch": 9}, tmp_path / "discs.ckpt")
     page.goto(f"{url}/data")
@@ -70,7 +78,7 @@ def test_a_messy_zip_and_a_checkpoint(page, url, shapes, tmp_path):
     press(page.locator(".st-key-remove-model-discs"), "Remove")
     page.get_by_role("button", name="Remove this model").filter(visible=True).click()
     expect(models).not_to_contain_text("discs")
-    assert [file.name for file in study.folder.glob("uploads/*/[!.]*")] == ["a.zip"]
+    assert [file.name for file in empty.folder.glob("uploads/*/[!.]*")] == ["a.zip"]
 
 
 def test_a_saved_detector_and_uploads_that_are_not_added(page, url, study, detector, tmp_path):
@@ -89,6 +97,19 @@ def test_a_saved_detector_and_uploads_that_are_not_added(page, url, study, detec
     press(models, "Use this model")
     expect(models).to_contain_text("saved in use")
     expect(page.get_by_text("Ready: see the results")).to_be_visible()
+
+
+def test_one_click_opens_a_data_set_of_the_catalogue(page, url, empty, shapes):
+    # As an earlier fetch leaves it, so that nothing is downloaded.
+    for role in catalogue.ROLES:
+        shutil.make_archive(
+            workspace_root() / "catalogue/CIFAR-10/100" / role, "zip", shapes / role
+        )
+    page.goto(f"{url}/data")
+    page.get_by_text("Catalogue").click()
+    press(page, "Download 170 MB and open")
+    expect(page.locator(".st-key-sets")).to_contain_text("30 images · 2 classes")
+    assert [spec.role for spec in Study.load(empty.id).sets] == list(catalogue.ROLES)
 
 
 def test_studies_are_created_renamed_switched_and_deleted(page, url, study):

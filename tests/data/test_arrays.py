@@ -8,7 +8,7 @@ from ood_engine import Detector, ModelSpec, UserError
 from ood_engine.data import limits
 from ood_engine.data.sources import open_images
 from tests import samples
-from tests.inputs import damaged, greys
+from tests.inputs import greys, refusals_when_damaged
 
 FRAMES = np.arange(4, dtype=np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)
 NUMBERS = np.array([1, 0, 1, 2])
@@ -71,14 +71,7 @@ def test_limits(tmp_path, monkeypatch, limit):
 
 def test_damage_gives_user_errors_only(tmp_path):
     np.savez(tmp_path / "a.npz", images=FRAMES, labels=NUMBERS)
-    rng, refused = np.random.default_rng(0), 0
-    for number in range(100):
-        (tmp_path / f"{number}.npz").write_bytes(damaged((tmp_path / "a.npz").read_bytes(), rng))
-        try:
-            greys(open_images(tmp_path / f"{number}.npz"))
-        except UserError:
-            refused += 1
-    assert refused > 50
+    assert refusals_when_damaged(tmp_path / "a.npz", 100) > 50
 
 
 def test_listing_loads_no_features(tmp_path):

@@ -4,7 +4,6 @@ import unicodedata
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +12,7 @@ from ood_engine import UserError
 from ood_engine.data import content, limits
 from ood_engine.data.layout import class_labels
 from ood_engine.data.sources import open_images, open_reference, require_images
-from tests.inputs import damaged, flat, greys, write_tree, write_zip
+from tests.inputs import flat, greys, refusals_when_damaged, write_tree, write_zip
 
 CLASSES = ["cat", "Red apple", "犬", "café", "кошка", "قطة", "a.b", "007", "test tube", "=1+1"]
 WRAPPERS = [[], ["data"], ["My photos (2)", "export"], ["ünï"]]
@@ -194,14 +193,7 @@ def test_limits_give_a_clear_refusal(tmp_path, monkeypatch, limit):
 @pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA])
 def test_a_damaged_zip_gives_user_errors_only(tmp_path, compression):
     whole = write_zip(tmp_path / "a.zip", {"a/1.png": flat(1), "a/2": flat(2)}, compression)
-    rng, refused = np.random.default_rng(0), 0
-    for number in range(150):
-        (tmp_path / f"{number}.zip").write_bytes(damaged(whole.read_bytes(), rng))
-        try:
-            greys(open_images(tmp_path / f"{number}.zip"))
-        except UserError:
-            refused += 1
-    assert refused > 75
+    assert refusals_when_damaged(whole, 150) > 75
 
 
 def test_a_replaced_zip_is_read_anew(tmp_path):

@@ -1,14 +1,12 @@
 import json
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ood_engine import UserError
 from ood_engine.data import parquet
 from ood_engine.data.sources import open_images
-from tests.inputs import damaged, flat, greys, write_tree
+from tests.inputs import flat, greys, refusals_when_damaged, write_tree
 
 IMAGE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
@@ -65,12 +63,5 @@ def test_bad_rows_keep_their_place(tmp_path, detector):
 
 
 def test_damage_gives_user_errors_only(tmp_path):
-    whole = write_shard(tmp_path / "a.parquet", embedded(1, 2, 3), [0, 1, 0]).read_bytes()
-    rng, refused = np.random.default_rng(0), 0
-    for number in range(80):
-        (tmp_path / f"{number}.parquet").write_bytes(damaged(whole, rng))
-        try:
-            greys(open_images(tmp_path / f"{number}.parquet"))
-        except UserError:
-            refused += 1
-    assert refused > 30
+    whole = write_shard(tmp_path / "a.parquet", embedded(1, 2, 3), [0, 1, 0])
+    assert refusals_when_damaged(whole, 80) > 30

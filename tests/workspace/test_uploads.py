@@ -70,6 +70,16 @@ def test_an_upload_goes_with_its_last_user(study, tmp_path):
     assert not list((study.folder / "uploads").iterdir())
 
 
+def test_a_trained_model_goes_when_it_is_removed(study):
+    folder = write_tree(study.folder / "models", {"a.model": b"a", "b.model": b"b"})
+    with edit(study.id) as changed:
+        for name in "ab":
+            changed.add_model(name, {"source": str(folder / f"{name}.model")})
+    with edit(study.id) as changed:
+        changed.remove_model("a")
+    assert [file.name for file in folder.iterdir()] == ["b.model"]
+
+
 def test_uploads_that_were_never_added_are_swept_after_a_day(study):
     forgotten, added, recent = paths = [stored(study, {"1.png": flat(1)})[0] for _ in range(3)]
     uploads.stage(paths)
