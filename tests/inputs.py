@@ -34,16 +34,16 @@ def flat(value):
 
 
 def write_tree(folder, files):
-    for name, content in files.items():
+    for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+        (folder / name).write_bytes(data)
     return folder
 
 
 def write_zip(path, files, compression=zipfile.ZIP_STORED):
     with zipfile.ZipFile(path, "w", compression) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
+        for name, data in files.items():
+            archive.writestr(name, data)
     return path
 
 
