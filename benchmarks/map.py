@@ -7,6 +7,7 @@ Both UMAPs are timed warm. The first run compiles them, for minutes, into NUMBA_
 
 import argparse
 import os
+import re
 import tempfile
 import time
 import warnings
@@ -59,6 +60,7 @@ def against_default() -> None:
 
 def click_to_picture(page: Any, url: str) -> float:
     page.goto(url)
+    page.get_by_text(re.compile(r"wrongly flags? (about )?\d")).wait_for()  # analysed
     driver.settle(page)
     link = page.get_by_role("link", name="Map").first
     return timed(lambda: (link.click(), mapping.painted(page)))[1]
@@ -67,7 +69,7 @@ def click_to_picture(page: Any, url: str) -> float:
 def cold() -> None:
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        driver.running_app(folder, NUMBA_CACHE_DIR=f"{folder}/numba") as url,
+        driver.running_app(folder, NUMBA_CACHE_DIR=f"{folder}/numba", OOD_LENS_WARM_UP="1") as url,
         driver.chromium() as browser,
     ):
         seconds = click_to_picture(driver.new_page(browser), url)

@@ -19,7 +19,7 @@ from ood_engine.neighbours import nearest
 
 T = TypeVar("T")
 _MEASURED = 200  # reference pictures that set the standard of quality
-_GRIDS_KEPT = 128
+_GRIDS_KEPT = 64
 
 
 class Explainer:

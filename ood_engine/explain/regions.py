@@ -21,26 +21,27 @@ from ood_engine.errors import UserError
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.preprocessing import as_batch
 
-MATCHES = 8  # reference images to compare with
+MATCHES = 4  # reference images to compare with
 _FINE_ENOUGH = 12  # cells along a side
+_DEPTHS = (0.55, 0.78, 1.0)  # how far through the blocks that keep that grid
 _ROUNDING = 1e-3
 _MOST_EXTRA_TOKENS = 8  # class and register tokens, which come first
 
 
 class LocalFeatures:
-    """The last grid of features in a network that is still fine enough to point with."""
+    """A network's features on the last grid that is still fine enough to point with."""
 
     def __init__(self, encoder: ImageEncoder) -> None:
         self._preprocessing, self._device = encoder.preprocessing, encoder.device
         self._network = copy.deepcopy(encoder.network)  # hooks must not touch the one that scores
         self._lock = threading.Lock()
-        self._layer = self._choose_layer()
+        self._layers = self._choose_layers()
 
-    def __call__(self, pixels: np.ndarray) -> Tensor:
-        """side x side x channels of unit vectors, for what `Preprocessing.pixels` gives."""
-        return F.normalize(self._grids(pixels, [self._layer])[self._layer], dim=2)
+    def __call__(self, pixels: np.ndarray) -> list[Tensor]:
+        """For a few layers, side x side x channels of unit vectors."""
+        return [F.normalize(grid, dim=2) for grid in self._grids(pixels, self._layers).values()]
 
-    def _choose_layer(self) -> str:
+    def _choose_layers(self) -> list[str]:
         size = self._preprocessing.size
         blank = np.zeros((size, size, self._preprocessing.channels), np.uint8)
         grids = self._grids(blank, [name for name, _ in self._network.named_modules()])
@@ -49,8 +50,10 @@ class LocalFeatures:
             raise UserError("This network has no grid of local features to draw a heat map from.")
         wanted = min(_FINE_ENOUGH, size // 4)
         side = min((side for side in sides.values() if side >= wanted), default=max(sides.values()))
-        # The outermost module gives a finished stage; of several, the one that ran last.
-        return min((n for n in reversed(sides) if sides[n] == side), key=lambda n: n.count("."))
+        nesting = {name: name.count(".") for name in sides if sides[name] == side}
+        # Whole stages and blocks, in the order in which they ran, rather than their insides.
+        blocks = [name for name in nesting if nesting[name] <= min(nesting.values()) + 1]
+        return sorted({blocks[round(depth * (len(blocks) - 1))] for depth in _DEPTHS})
 
     @torch.no_grad()
     def _grids(self, pixels: np.ndarray, layers: Sequence[str]) -> dict[str, Tensor]:
@@ -69,12 +72,13 @@ class LocalFeatures:
         return grids
 
 
-def heat(image: Tensor, matches: Sequence[Tensor], size: int) -> np.ndarray:
+def heat(image: list[Tensor], matches: Sequence[list[Tensor]], size: int) -> np.ndarray:
     """From the `LocalFeatures` of an image and of its nearest reference images: size x size,
     0 for the better matched half of the image and 1 where it is matched worst."""
-    best = (image @ torch.cat(list(matches)).flatten(0, 1).T).amax(dim=2)
-    mismatch = 1 - best[None, None]
-    if len(image) >= _FINE_ENOUGH:  # one odd cell does not make a region
+    layers = zip(image, *matches, strict=True)
+    best = [(own @ torch.cat(others).flatten(0, 1).T).amax(dim=2) for own, *others in layers]
+    mismatch = 1 - torch.stack(best).mean(dim=0)[None, None]
+    if len(image[0]) >= _FINE_ENOUGH:  # one odd cell does not make a region
         mismatch = F.avg_pool2d(mismatch, 3, stride=1, padding=1, count_include_pad=False)
     excess = F.interpolate(mismatch - mismatch.median(), (size, size), mode="bicubic")[0, 0]
     return (excess / excess.max().clamp_min(_ROUNDING)).clamp_min(0).cpu().numpy()

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from ood_engine.workspace.inspection import Inspection
 
 _TINY = 96  # pixels; smaller images are enlarged without smoothing, as in galleries
-_NEIGHBOURS = 4
 
 
 def plates(verdicts: Verdicts, row: int, inspection: "Inspection | None", heat: bool) -> None:
@@ -60,11 +59,11 @@ def diagnosis(inspection: "Inspection") -> None:
 
 def neighbours(inspection: "Inspection") -> None:
     st.subheader("Beside its nearest reference images")
-    nearest = list(inspection.neighbours.items())[:_NEIGHBOURS]
+    nearest = inspection.neighbours.items()
     labels = inspection.verdicts.rows.label
     gallery.gallery(
         inspection.verdicts,
-        np.array([inspection.row, *dict(nearest)]),
+        np.array([inspection.row, *inspection.neighbours]),
         "neighbours",
         captions=["This image", *(f"{labels.iat[r]}, similarity {s:.2f}" for r, s in nearest)],
     )

@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 from playwright.sync_api import expect
 
 from ood_engine.workspace import analysis as analyses
@@ -38,6 +39,16 @@ def test_hover_shows_the_image_and_a_click_inspects_it(page, url, study):
     places = np.array(list(points.values()))
     gaps = np.sort(np.linalg.norm(places[:, None] - places, axis=2), axis=1)[:, 1]
     loneliest = list(points)[gaps.argmax()]
+
+    page.get_by_role("button", name="Move").click()
+    page.mouse.move(*points[loneliest])
+    page.mouse.down()
+    page.mouse.move(points[loneliest][0] + 40, points[loneliest][1], steps=3)
+    page.mouse.up()  # on a point, yet a drag is no click
+    settle(page)
+    assert mapping.on_screen(page)[0][0] == pytest.approx(points[0][0] + 40, abs=2)
+    page.get_by_role("button", name="Show all").click()
+    assert mapping.on_screen(page) == points
 
     page.mouse.move(*points[loneliest])
     thumbnail = page.locator(".lens-tip img")
