@@ -7,8 +7,7 @@ import numpy as np
 
 from ood_engine import text
 
-# By novel set: `auroc`, `detection_rate` and `images`, as `evaluate` gives them.
-Detection = Mapping[str, Mapping[str, Any]]
+Evaluation = Mapping[str, Any]  # in the form that `evaluate` returns
 NOISE = 15  # the standard deviation, of 255, under which accuracy is measured
 _ACCURACIES = {"accuracy": "accuracy", "noisy_accuracy": f"accuracy under noise (σ = {NOISE})"}
 
@@ -36,20 +35,22 @@ def accuracy_changes(notes: Mapping[str, Any]) -> list[Change]:
     return [Change(what, *notes[key]) for key, what in _ACCURACIES.items() if key in notes]
 
 
-def detection_changes(before: Detection, after: Detection) -> list[Change]:
-    """Over the novel sets that both models were measured on."""
-    names = [name for name in after if name in before]
-    if not names:
-        return []
-    sizes = [after[name]["images"] for name in names]
-    old, new = (
-        float(np.average([found[name]["detection_rate"] for name in names], weights=sizes))
-        for found in (before, after)
-    )
-    return [Change("unfamiliar images caught", old, new, sum(sizes))] + [
-        Change(f"AUROC on {name}", before[name]["auroc"], after[name]["auroc"], size)
-        for name, size in zip(names, sizes, strict=True)
-    ]
+def detection_changes(before: Evaluation, after: Evaluation) -> list[Change]:
+    """Catches are compared at equal false alarms, or a lower threshold would pass for progress."""
+    changes = []
+    if after["images"] and before["images"]:
+        old, new = (1 - each["false_alarm_rate"] for each in (before, after))
+        changes.append(Change("familiar images let through", old, new, after["images"]))
+    names = [name for name in after["novel"] if name in before["novel"]]
+    sizes = [after["novel"][name]["images"] for name in names]
+    if names:
+        fpr95s = ([each["novel"][name]["fpr95"] for name in names] for each in (before, after))
+        old, new = (1 - float(np.average(shares, weights=sizes)) for shares in fpr95s)
+        changes.append(Change("unfamiliar caught at 5% false alarms", old, new, sum(sizes)))
+    for name, size in zip(names, sizes, strict=True):
+        old, new = (each["novel"][name]["auroc"] for each in (before, after))
+        changes.append(Change(f"AUROC on {name}", old, new, size))
+    return changes
 
 
 def verdict(changes: Sequence[Change]) -> tuple[str, bool]:

@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from ood_engine import text
-from ood_engine.workspace import lab, trainings
+from ood_engine.workspace import lab, runner, trainings
 from pages.common import lab_view, state, waiting
 
 GENERATED = "generated from the reference"
@@ -37,7 +37,9 @@ if not models:
 
 method = study.method if study.method in lab.LOGIT_METHODS else lab.LOGIT_METHODS[0]
 request = partial(lab.request, study, source=source, since=st.session_state.get("scanned", 0))
-job = request("sweep", models, layers=layers, method=method)
+# What may take minutes must not hold up the other pages.
+lane: runner.Lane = "main" if layers in ("auto", "head") else "long"
+job = request("sweep", models, lane=lane, layers=layers, method=method)
 waiting.require(job, "Perturbing the weights")
 facts, responses = lab.facts(job), dict(zip(models, lab.responses(job), strict=True))
 
@@ -66,13 +68,14 @@ st.write(
 )
 with st.container(horizontal=True, vertical_alignment="bottom"):
     pictured = st.selectbox("Under the model", models, len(models) - 1, width=240)
-    names = facts["names"]
+    names = [name[-40:] for name in facts["names"]]
     outlier = st.selectbox(
         "Outlier", range(len(names)), facts["boldest"], format_func=names.__getitem__, width=320
     )
     is_quick = layers == "auto" and facts["layers"] == "all"
     wanted = is_quick or st.toggle("Find the images (minutes, for a large network on a CPU)")
 if wanted:
-    search = request("transform", [pictured], layers=facts["layers"], outlier=outlier)
+    lane = "main" if is_quick else "long"
+    search = request("transform", [pictured], lane=lane, layers=facts["layers"], outlier=outlier)
     if waiting.watch(search, "Finding the equivalent images"):
         lab_view.draw_equivalents(lab.equivalents(search))

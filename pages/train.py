@@ -1,5 +1,7 @@
 """Can I make it better?"""
 
+from functools import partial
+
 import streamlit as st
 
 from ood_engine import text
@@ -35,7 +37,7 @@ if settings := train_form.draw(study, is_busy=bool(job and job.status.active)):
 
 if job:
     recipe = RECIPES[job.params["settings"]["recipe"]]
-    waiting.watch(job, f"{recipe.title} on {job.params['base']}", lambda: show_live(job))
+    waiting.watch(job, f"{recipe.title} on {job.params['base']}", partial(show_live, job))
     if job.status.active:
         st.stop()
 

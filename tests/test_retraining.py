@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from torch import nn
@@ -15,7 +17,7 @@ from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.retraining import Retraining, Sets
 from ood_engine.training.material import hold_out
 from ood_engine.training.settings import Settings
-from ood_engine.workspace import runner, train, trainings
+from ood_engine.workspace import lab, perturb, runner, train, trainings
 from ood_engine.workspace.demo import VARIANTS, create_demo
 from ood_engine.workspace.study import Study
 from tests import samples
@@ -51,11 +53,12 @@ def test_without_a_calibration_set_the_held_out_images_calibrate(shapes, images)
     assert detector.scorer.explain().startswith("Chose Energy")
 
 
-def test_look_alikes_are_held_out_together():
-    _, labels, scenes = samples.bursts(scenes=20, shots=8)
+@pytest.mark.parametrize(("each", "share"), [(100, 0.2), (40, 0.4), (10, 0.5)])
+def test_look_alikes_are_held_out_together_and_more_so_of_few_scenes(each, share):
+    _, labels, scenes = samples.bursts(scenes=each, shots=8)
     held = hold_out(scenes, labels, np.ones(len(labels), bool))
     assert not set(scenes[held]) & set(scenes[~held])
-    assert held.mean() == pytest.approx(0.2) and set(labels[held]) == set(labels)
+    assert held.mean() == pytest.approx(share) and set(labels[held]) == set(labels)
 
 
 def test_a_users_own_module_trains_once_it_can_be_calibrated(images):
@@ -94,7 +97,7 @@ def test_the_command_saves_a_detector_and_reports_before_and_after(shapes, tmp_p
     line += ["--recipe", "doe", "--option", "strengths=0.01,0.1", "--out", tmp_path / "d.detector"]
     assert main([*map(str, line), f"--known={shapes}/known", f"--novel={shapes}/novel"]) == 0
     said = capsys.readouterr().err
-    for words in "Epoch 2: classification", "generated outliers", "under noise", "AUROC on novel":
+    for words in "Epoch 2: classification", "generated outliers", "under noise", "let through":
         assert words in said
     detector = Detector.load(tmp_path / "d.detector")
     assert detector.model.notes["settings"]["options"]["strengths"] == [0.01, 0.1]
@@ -131,3 +134,24 @@ def test_the_demo_has_a_variant_for_each_recipe_that_saw_no_evaluation_image():
     barred = digests(item for spec in apart for item in spec.open().items)
     for name in notes:
         assert not barred & Model.load(study.models[name]["source"]).trained_on
+
+
+def test_a_lower_threshold_is_not_taken_for_better_detection():
+    novel = {"fruit": {"auroc": 0.8, "fpr95": 0.6, "images": 500}}
+    strict, lax = ({"images": 500, "false_alarm_rate": r, "novel": novel} for r in (0.05, 0.2))
+    words, _ = before_after.verdict(before_after.detection_changes(strict, lax))
+    assert words == "This run made things worse: familiar images let through from 95% to 80%."
+
+
+@pytest.mark.parametrize(("layers", "source"), [("head", None), ("early", "novel")])
+def test_the_lab_works_on_a_backbone_whose_head_is_fitted(shapes, monkeypatch, layers, source):
+    monkeypatch.setattr(runner, "warm", lambda lane: None)
+    request = partial(lab.request, samples.shapes_study(shapes), source=source, since=0)
+    perturb.sweep(job := request("sweep", ["tiny"], layers=layers, method="energy"))
+    (response,) = lab.responses(job)
+    worst, random = response.regrets
+    assert worst[0] == random[0] and (worst[1:4] > random[1:4]).all()
+    assert len(lab.facts(job)["names"]) == response.outliers.shape[2] == (30 if source else 200)
+    perturb.transform(job := request("transform", ["tiny"], layers=layers, outlier=3))
+    found = lab.equivalents(job)
+    assert found["images"].shape == (6, 32, 32, 3) and found["achieved"][0] > 0.9

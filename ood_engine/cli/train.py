@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from ood_engine import before_after
+from ood_engine import before_after, text
 from ood_engine.calibration import Calibration, check_rate
 from ood_engine.cli import shared
 from ood_engine.data.items import ImageSet, Item, report_skipped
@@ -89,10 +89,12 @@ def run(args: argparse.Namespace) -> None:
         detector.save(args.out)
         checkpoint.unlink(missing_ok=True)
         log.info("%s\nSaved %s", before_after.provenance(model.notes), args.out)
+        interval = map(text.percent, detector.calibration.rate_interval(args.false_alarm))
+        log.info("Expect %s to %s false alarms.", *interval)
         changes = before_after.accuracy_changes(model.notes)
-        if sets.known and novel:
+        if sets.known:
             both = _detector(base, sets, args.false_alarm, progress), detector
-            old, new = (evaluate(each, sets.known, novel, progress)["novel"] for each in both)
+            old, new = (evaluate(each, sets.known, novel, progress) for each in both)
             changes += before_after.detection_changes(old, new)
     for change in changes:
         log.info("  %s", change)

@@ -10,12 +10,14 @@ from ood_engine.figures import style
 
 
 def losses(history: Sequence[Mapping[str, float]], epochs: int, height: int = 280) -> go.Figure:
+    of_role, others = {"known": style.KNOWN, "outliers": style.NEUTRAL}, iter(style.SERIES[2:])
     lines = [
         go.Scatter(
             x=list(range(1, len(history) + 1)),
             y=[terms[name] for terms in history],
             name=name,
             mode="lines+markers",
+            line={"color": of_role.get(name) or next(others)},
             hovertemplate="%{y:.3f} in epoch %{x}",
         )
         for name in history[0]

@@ -40,7 +40,7 @@ class Learner(nn.Module):
             fast = fast_dtype(encoder.device)
             if fast == torch.bfloat16 or (on_gpu and fast != torch.float32):
                 self.dtype = torch.bfloat16
-        self.network = copy.deepcopy(encoder.network).to(memory_format=self.layout)  # type: ignore[call-overload]
+        self.network = copy.deepcopy(encoder.network).to(memory_format=self.layout)
         parameters = list(self.network.parameters())
         layers = [number for number, p in enumerate(parameters) if p.ndim > 1] or [0]
         first = layers[-max(1, round(len(layers) * _BLOCKS_SHARE))] if depth == "blocks" else 0

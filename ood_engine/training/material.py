@@ -21,6 +21,7 @@ from ood_engine.training.outliers import generate_features, generate_images
 T = TypeVar("T")
 _MOST_PIXEL_BYTES = 4 * 2**30  # of known images, and again of outliers
 _HELD_SHARE, _FEWEST_HELD, _MOST_HELD = 0.2, 100, 2000
+_FEWEST_GROUPS = 50  # look-alikes count as one, and fewer set an erratic threshold
 
 
 def sample(members: Sequence[T], most: int) -> list[T]:
@@ -40,12 +41,14 @@ def fits_in_memory(encoder: ImageEncoder) -> int:
 
 def hold_out(groups: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     """A mask of whole look-alike groups among the `unseen`: a fifth, or up to half of a few."""
-    folds = split(groups if groups.any() else np.arange(len(groups)), labels)
+    groups = groups if groups.any() else np.arange(len(groups))
+    folds = split(groups, labels)
     wanted = min(max(_HELD_SHARE * len(labels), _FEWEST_HELD), _MOST_HELD)
     held = np.zeros(len(labels), bool)
     for fold in range(FOLDS):
         more = held | (unseen & (folds == fold))
-        if held.sum() >= wanted or (held.any() and 2 * more.sum() > len(labels)):
+        is_enough = held.sum() >= wanted and len(set(groups[held])) >= _FEWEST_GROUPS
+        if is_enough or (held.any() and 2 * more.sum() > len(labels)):
             break
         if set(labels[~more]) == set(labels) or not held.any():
             held = more

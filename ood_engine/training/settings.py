@@ -91,7 +91,7 @@ class Settings:
         }
         options = {}
         for name, option in recipe.options.items():
-            value = option.default if self.options.get(name) is None else self.options[name]
+            value: Any = option.default if self.options.get(name) is None else self.options[name]
             options[name] = np.ravel(value).tolist() if isinstance(option.default, tuple) else value
         unset: dict[str, Any] = {n: v for n, v in defaults.items() if getattr(self, n) is None}
         return dataclasses.replace(self, options=options, **unset)

@@ -53,7 +53,13 @@ def side_by_side(study: Study, notes: dict[str, dict[str, Any]]) -> list[str]:
 
 
 def request(
-    study: Study, task: str, models: list[str], source: str | None, since: float, **params: Any
+    study: Study,
+    task: str,
+    models: list[str],
+    source: str | None,
+    since: float,
+    lane: runner.Lane = "main",
+    **params: Any,
 ) -> Job:
     """`source` names the set of outliers; None generates them."""
     specs = [s for s in study.sets if s.role in ("reference", "calibration", "known")]
@@ -65,7 +71,7 @@ def request(
         "models": [study.models[name] for name in models],
         "files": [fingerprint(path, since) for path in paths],
     }
-    return runner.submit(study.folder, f"workspace.perturb:{task}", params, keep=12)
+    return runner.submit(study.folder, f"workspace.perturb:{task}", params, lane=lane, keep=12)
 
 
 def responses(job: Job) -> list[Response]:

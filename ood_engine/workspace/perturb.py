@@ -34,7 +34,8 @@ def sweep(job: Job) -> None:
     for number, model in enumerate(models):
         outliers, names = _outliers(job, model, sets, layers, layers != "head")
         stress = Stress(model, outliers, layers)
-        scores, regrets = [], []
+        scores: list[np.ndarray] = []
+        regrets = []
         for direction in stress.worst(), stress.random():
             for strength in STRENGTHS:
                 job.progress(f"Model {number + 1}", len(scores), len(DIRECTIONS) * len(STRENGTHS))

@@ -16,7 +16,7 @@ def draw(name: str, notes: dict[str, Any]) -> None:
     pair = {n: state.verdicts(n) for n in (base, name) if n in state.study().models}
     changes = before_after.accuracy_changes(notes)
     if len(pair) == 2:
-        changes += before_after.detection_changes(*map(_detection, pair.values()))
+        changes += before_after.detection_changes(*map(_evaluation, pair.values()))
 
     words, is_worse = before_after.verdict(changes)
     (st.warning if is_worse else st.success)(text.markdown(words))
@@ -41,15 +41,15 @@ def draw(name: str, notes: dict[str, Any]) -> None:
         st.json(notes["settings"], expanded=2)
 
 
-def _detection(verdicts: Verdicts) -> before_after.Detection:
-    masks = {name: mask for (name, _), mask in verdicts.sets.items()}
+def _evaluation(verdicts: Verdicts) -> before_after.Evaluation:
+    sizes = {name: int(mask.sum()) for (name, _), mask in verdicts.sets.items()}
     return {
-        name: {
-            "auroc": found.auroc,
-            "detection_rate": verdicts.share_flagged(masks[name]),
-            "images": int(masks[name].sum()),
-        }
-        for name, found in verdicts.separations().items()
+        "images": int(verdicts.known.sum()),
+        "false_alarm_rate": verdicts.share_flagged(verdicts.known),
+        "novel": {
+            name: {"auroc": found.auroc, "fpr95": found.fpr95, "images": sizes[name]}
+            for name, found in verdicts.separations().items()
+        },
     }
 
 

@@ -62,7 +62,7 @@ def test_training_shows_live_charts_can_be_cancelled_and_adds_a_model(page, url,
     driver.settle(page)
     start.click()
     expect(page.get_by_text("After: tiny + Energy")).to_be_visible()
-    expect(page.get_by_test_id("stMetric")).to_have_count(4)
+    expect(page.get_by_test_id("stMetric")).to_have_count(5)
     page.get_by_role("button", name="everywhere").click()
     expect(page.get_by_role("button", name="everywhere")).to_be_disabled()
     assert Study.load(study.id).model == "tiny + Energy"
