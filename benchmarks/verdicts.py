@@ -2,7 +2,7 @@
 
 python -m benchmarks.verdicts --data PATH [--models dinov2-small resnet18]
 
-On a CPU, DINOv2-S takes about half an hour the first time.
+On a CPU, DINOv2-S takes about ten minutes the first time.
 """
 
 import argparse
@@ -85,9 +85,7 @@ def main() -> None:
     args = parser.parse_args()
     grocery, sheets = args.data / "grocery", args.data / "cifar"
     groceries = tuple(open_images(grocery / name) for name in ("reference", "known", "novel_fruit"))
-    tiles = tuple(
-        cifar(sheets, *part) for part in (("train", 5000), ("test", 5000), ("c100", 2000))
-    )
+    tiles = tuple(cifar(sheets, *part) for part in (("train", 2000), ("test", 2000), ("c100", 300)))
     demo = tuple(
         open_images(f"demo:{name}.npz") for name in ("reference", "known", "shoes-and-bags")
     )

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import json
+import os
 import threading
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,8 @@ class ImageEncoder:
         self.device = device or default_device()
         self.dtype = torch.float32 if architecture.library == "custom" else fast_dtype(self.device)
         self.network = network.eval().float().to(self.device)
+        # Off unless asked for: nvJPEG's pixels differ enough to change some borderline verdicts.
+        self.gpu_jpeg = self.device.type == "cuda" and os.environ.get("OOD_LENS_GPU_JPEG") == "1"
         self._batch_limit: int | None = None
         self._lock = threading.Lock()
 
@@ -48,6 +51,8 @@ class ImageEncoder:
     def key(self) -> str:
         """Changes with anything that changes the features of an image."""
         settings = [self.describe(), DECODER_VERSION, str(self.dtype), self.device.type]
+        if self.gpu_jpeg:
+            settings.append("nvjpeg")
         if self.architecture.library == "custom":
             settings.append(repr(self.network))
         hasher = xxhash.xxh3_128(json.dumps(settings, sort_keys=True).encode())

@@ -193,7 +193,7 @@ def _prepare(
 
 def _decode(encoder: ImageEncoder, batch: _Batch, raws: dict[str, Raw]) -> None:
     preprocessing, device = encoder.preprocessing, encoder.device
-    if device.type == "cuda":
+    if encoder.gpu_jpeg:
         jpegs = {d: cast(bytes, r) for d, r in raws.items() if gpu_jpeg.suits(r, preprocessing)}
         # If it fails, the main decoder below tells which file is at fault, and why.
         with suppress(RuntimeError):

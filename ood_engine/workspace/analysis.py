@@ -37,7 +37,8 @@ def request(study: Study, model: str | None = None, *, since: float = 0) -> Job:
         "options": study.options,
         "files": [fingerprint(path, since) for path in [*sources, study.models[model]["source"]]],
     }
-    return runner.submit(study.folder, "workspace.analyse:run", params, slot=model, keep=2)
+    task = "workspace.analyse:run"
+    return runner.submit(study.folder, task, params, slot=model, keep=2, supersede=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,6 +117,10 @@ def _training(verdicts: Verdicts) -> None:
         "dot is one way of training, measured just now; the best place is top right."
     )
     dilemma_view.in_brief()
+    st.caption(
+        "Here “Plain” goes by the untrained model's own confidence. The score of the earlier "
+        "steps needs no training and costs no accuracy, so try that first."
+    )
 
 
 _STEPS = [

@@ -93,25 +93,28 @@ def test_only_plain_jpegs_may_go_to_the_gpu():
         assert not gpu_jpeg.suits(other, Preprocessing())
 
 
-@pytest.mark.cuda
-def test_gpu_decoding_matches_the_main_decoder():
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_batch_decoding_matches_the_main_decoder(device):
     preprocessing = Preprocessing(crop=0.875)
     sizes = [(300, 240), (348, 348), (251, 499), (300, 240)]
     files = [jpeg(size, seed, subsampling=seed % 3) for seed, size in enumerate(sizes)]
-    found = gpu_jpeg.decode_batch(files, preprocessing, torch.device("cuda"))
+    found = gpu_jpeg.decode_batch(files, preprocessing, torch.device(device))
     expected = np.stack([preprocessing.pixels(file) for file in files])
     assert np.abs(found.permute(0, 2, 3, 1).cpu().numpy() - expected.astype(int)).mean() < 1
 
 
-@pytest.mark.cuda
-def test_cuda_extraction_matches_the_cpu_and_survives_a_bad_jpeg():
-    good = [jpeg((48, 40), seed) for seed in range(8)]
-    items = open_images([*good, good[0][:300] + b"\xff\xd9"]).items
-    on_gpu, other = tiny_model().encoder, tiny_model().encoder
-    on_cpu = ImageEncoder(other.architecture, other.network, other.preprocessing, CPU)
-    assert on_gpu.dtype == torch.float16
+@pytest.mark.parametrize("in_batches", [False, True])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_extraction_matches_the_cpu_and_survives_a_bad_jpeg(device, in_batches):
+    good = [jpeg((48, 40), seed, progressive=seed % 3 == 0) for seed in range(8)]
+    items = open_images([*good, good[1][:300] + b"\xff\xd9"]).items
+    tested, on_cpu = (
+        ImageEncoder(made.architecture, made.network, made.preprocessing, torch.device(place))
+        for made, place in ((tiny_model().encoder, device), (tiny_model().encoder, "cpu"))
+    )
+    tested.gpu_jpeg = in_batches
     for chosen in (items[:-1], items):
-        found, expected = encode(on_gpu, chosen, cached=False), encode(on_cpu, chosen, cached=False)
+        found, expected = encode(tested, chosen, cached=False), encode(on_cpu, chosen, cached=False)
         assert found.errors == expected.errors
         np.testing.assert_allclose(
             found.features, expected.features, atol=0.03 * expected.features.max()
