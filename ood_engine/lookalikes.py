@@ -17,7 +17,7 @@ FOLDS = 10
 _LARGEST_BLOCK = 3000
 _PATCH, _PATCHES = 40, 48
 # Group radius, as a share of the typical distance within a class, by the set's spacing.
-_SPACINGS, _RADII = (0.85, 0.93), (0.85, 0.55)
+_SPACINGS, _RADII = (0.85, 0.93), (0.9, 0.55)
 
 
 def look_alike_groups(features: Tensor, labels: Tensor) -> np.ndarray:
