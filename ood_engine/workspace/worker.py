@@ -73,7 +73,7 @@ def _count_attempt(job: Job) -> None:
 
 def _enforce_cancel(job: Job, ended: threading.Event) -> None:
     while not ended.wait(0.2):
-        if job.cancelled and not ended.wait(_GRACE):
+        if job.cancelled and not ended.wait(_GRACE) and job.cancelled:  # it may have been resumed
             os._exit(1)
 
 
