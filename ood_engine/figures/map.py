@@ -103,8 +103,8 @@ def map_figure(
 
 def _points(layout: Layout, group: Group, flagged: np.ndarray, size: float) -> Iterator[go.Scatter]:
     faint = group.colour == style.NEUTRAL
-    dot = {"size": size, "opacity": 0.35 if faint else 0.7}
-    cross = {"size": size + 2, "symbol": "x", "opacity": 0.85}
+    dot: dict[str, object] = {"size": size, "opacity": 0.35 if faint else 0.7}
+    cross: dict[str, object] = {"size": size + 2, "symbol": "x", "opacity": 0.85}
     parts = [(group.members & ~flagged, dot), (group.members & flagged, cross)]
     for position, (members, marker) in enumerate(part for part in parts if part[0].any()):
         rows = np.flatnonzero(members).astype(np.int32)

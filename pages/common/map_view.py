@@ -25,7 +25,7 @@ def warm_up() -> None:
 
 def umap_settings(verdicts: Verdicts, *, adjustable: bool) -> maps.UmapSettings:
     default = maps.UmapSettings.default(verdicts.analysis)
-    slider = partial(st.select_slider, persist_state="session", disabled=not adjustable)
+    slider: Any = partial(st.select_slider, persist_state="session", disabled=not adjustable)
     neighbours = slider(
         "UMAP: neighbours",
         [5, 10, 15, 30, 50, 100],
