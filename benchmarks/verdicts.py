@@ -23,7 +23,8 @@ from ood_engine.data.sources import open_images
 from ood_engine.evaluation import evaluate
 from ood_engine.fitting import Fitting
 from ood_engine.metrics import auroc
-from ood_engine.models.extract import Encoded, encode
+from ood_engine.models.encoded import Encoded
+from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.spec import load_model
 from ood_engine.scorers import SCORERS

@@ -17,7 +17,8 @@ from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import Source, open_images, open_reference, require_images
 from ood_engine.errors import UserError
 from ood_engine.fitting import Fitting, first_look
-from ood_engine.models.extract import Encoded, encode, encode_stream, in_chunks
+from ood_engine.models.encoded import Encoded
+from ood_engine.models.extract import encode, encode_stream, in_chunks
 from ood_engine.models.model import Model
 from ood_engine.models.spec import DEFAULT_MODEL, AnyModel, load_model
 from ood_engine.progress import Progress, silent

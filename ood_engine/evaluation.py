@@ -13,7 +13,8 @@ from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import Source, require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
-from ood_engine.models.extract import Encoded, encode
+from ood_engine.models.encoded import Encoded
+from ood_engine.models.extract import encode
 from ood_engine.progress import Progress, silent
 
 log = logging.getLogger(__name__)

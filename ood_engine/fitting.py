@@ -12,7 +12,8 @@ from ood_engine.calibration import Calibration
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.lookalikes import look_alike_groups, split
-from ood_engine.models.extract import Encoded, encode
+from ood_engine.models.encoded import Encoded
+from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.progress import Progress, silent
 from ood_engine.scorers import Reference, Scorer

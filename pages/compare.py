@@ -60,7 +60,7 @@ def adopt(row: int) -> None:
 
 left, right = st.columns([3, 2], gap="large")
 with left:
-    st.caption("Click a row to use that model and method. ▸ marks the one in use.")
+    st.caption("Click a row to use that model and method. The one in use is in bold.")
     rows = sorted({*range(min(SHOWN, len(ranking))), in_use})
     shown = ranking.iloc[rows].reset_index(drop=True)
     figure = ranking_chart(shown, [names[row] for row in rows], rows.index(in_use))

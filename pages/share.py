@@ -11,7 +11,7 @@ from pages.common import saved_detector, selection, state, waiting
 USAGE = """from ood_engine import Detector
 
 detector = Detector.load("{file}")
-table = detector.score("incoming/")  # paths, a zip, PIL images or arrays
+table = detector.score("incoming/")
 print(table[table.flagged])"""
 COMMANDS = """ood-lens score {file} incoming/ --out scores.csv
 ood-lens serve {file}

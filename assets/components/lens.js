@@ -47,12 +47,12 @@ setInterval(() => {
 
 /** Draw or update a figure in the page's theme, and keep it as wide as `node`. */
 export async function draw(node, figure, config = {}) {
+  node.style.height = `${figure.layout.height}px`; // before Plotly has loaded, so nothing jumps
   const Plotly = await plotly();
   const theme = themeOf(node);
   const font = { size: 12, color: theme["font.color"], family: theme["font.family"] };
   const modebar = { bgcolor: "transparent", color: "#8A8F98", activecolor: "#2F86C9" };
   const layout = { ...figure.layout, font, modebar, autosize: true };
-  node.style.height = `${layout.height}px`;
   await Plotly.react(node, figure.data, layout, {
     displayModeBar: false,
     displaylogo: false,

@@ -2,11 +2,11 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
@@ -14,9 +14,10 @@ import torch
 from ood_engine.cache import FeatureCache
 from ood_engine.data import content
 from ood_engine.data.decode import Raw
-from ood_engine.data.items import Item, Skipped
+from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.models import gpu_jpeg
+from ood_engine.models.encoded import Encoded, stack_rows
 from ood_engine.models.encoder import Encoder, ImageEncoder, PassThrough
 from ood_engine.models.preprocessing import as_batch
 from ood_engine.progress import Progress, silent
@@ -24,54 +25,6 @@ from ood_engine.progress import Progress, silent
 T = TypeVar("T")
 _FEATURE_ROWS = 4096
 _MOST_THREADS = 16
-
-
-@dataclass
-class Encoded:
-    """The outcome for each item. `features` has a row for each item without an error."""
-
-    items: list[Item]
-    digests: list[str]
-    errors: list[str]
-    features: np.ndarray
-
-    @property
-    def ok(self) -> np.ndarray:
-        return np.array([not error for error in self.errors], dtype=bool)
-
-    @property
-    def failures(self) -> list[Skipped]:
-        outcomes = zip(self.items, self.errors, strict=True)
-        return [Skipped(item.name, error) for item, error in outcomes if error]
-
-    def take(self, positions: np.ndarray) -> "Encoded":
-        """The items at `positions`, none of which may have an error."""
-        features = self.features[(np.cumsum(self.ok) - 1)[positions]]
-        kept = positions.tolist()
-        items, digests = [self.items[i] for i in kept], [self.digests[i] for i in kept]
-        return Encoded(items, digests, [""] * len(kept), features)
-
-    def readable(self) -> "Encoded":
-        return self.take(np.flatnonzero(self.ok)) if any(self.errors) else self
-
-    def distinct(self, without: Container[str] = ()) -> "Encoded":
-        """The first readable copy of each image whose digest is not among `without`."""
-        first: dict[str, int] = {}
-        for position in np.flatnonzero(self.ok).tolist():
-            if self.digests[position] not in without:
-                first.setdefault(self.digests[position], position)
-        return (
-            self if len(first) == len(self.items) else self.take(np.fromiter(first.values(), int))
-        )
-
-    @classmethod
-    def join(cls, parts: Sequence["Encoded"]) -> "Encoded":
-        return cls(
-            [item for part in parts for item in part.items],
-            [digest for part in parts for digest in part.digests],
-            [error for part in parts for error in part.errors],
-            np.concatenate([p.features for p in parts if len(p.features)] or [_stack([])]),
-        )
 
 
 def encode(
@@ -166,7 +119,7 @@ def _encode_images(encoder: ImageEncoder, items: Sequence[Item], cached: bool) -
                 batch.vectors |= fresh
                 outcomes = zip(batch.digests, batch.errors, strict=True)
                 rows = [batch.vectors[digest] for digest, error in outcomes if not error]
-                yield Encoded(list(batch.items), batch.digests, batch.errors, _stack(rows))
+                yield Encoded(list(batch.items), batch.digests, batch.errors, stack_rows(rows))
 
 
 def _prepare(
@@ -231,7 +184,7 @@ def _pass_through(encoder: PassThrough, items: Sequence[Item]) -> Encoded:
                 f"{item.name} is not a row of {encoder.width} numbers (features, then any "
                 "logits), which this detector of precomputed features takes."
             )
-    features = _stack(rows)
+    features = stack_rows(rows)
     finite = np.isfinite(features).all(axis=1)
     errors = ["" if ok else "holds NaN or infinity" for ok in finite.tolist()]
     return Encoded(list(items), [content.digest(row) for row in features], errors, features[finite])
@@ -239,7 +192,3 @@ def _pass_through(encoder: PassThrough, items: Sequence[Item]) -> Encoded:
 
 def _split(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
     return (items[start : start + size] for start in range(0, len(items), size))
-
-
-def _stack(rows: Sequence[Any]) -> np.ndarray:
-    return np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)

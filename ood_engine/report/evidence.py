@@ -10,7 +10,7 @@ from ood_engine.data.sources import Source
 from ood_engine.detector import Detector
 from ood_engine.evaluation import unseen_images
 from ood_engine.fitting import ONE_CLASS
-from ood_engine.models.extract import Encoded
+from ood_engine.models.encoded import Encoded
 from ood_engine.progress import Progress, silent
 
 

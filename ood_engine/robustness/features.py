@@ -14,8 +14,9 @@ from ood_engine.corruptions.catalogue import Condition
 from ood_engine.data import content
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
+from ood_engine.models.encoded import Encoded
 from ood_engine.models.encoder import Encoder, ImageEncoder
-from ood_engine.models.extract import Encoded, read_ahead
+from ood_engine.models.extract import read_ahead
 from ood_engine.models.preprocessing import as_batch
 
 

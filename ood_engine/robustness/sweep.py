@@ -11,7 +11,7 @@ from ood_engine.data.sources import Source
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.evaluation import unseen_images
-from ood_engine.models.extract import Encoded
+from ood_engine.models.encoded import Encoded
 from ood_engine.models.uncertainty import split_uncertainty
 from ood_engine.progress import Progress, silent
 from ood_engine.robustness.features import damaged_features, of_images, seconds_each

@@ -8,22 +8,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from ood_engine import text
 from ood_engine.bundle import Tensors
 from ood_engine.device import precise
 from ood_engine.errors import UserError
 from ood_engine.models.heads import Outputs
+from ood_engine.options import Option, check_options
 from ood_engine.scorers.reference import Reference
-
-
-class Option(NamedTuple):
-    """A number that users may set. A default of None follows the reference."""
-
-    default: float | None
-    help: str
-    low: float
-    high: float
-    whole: bool = False
 
 
 class Need(NamedTuple):
@@ -61,14 +51,7 @@ class Scorer:
         Scorer.by_name[cls.name] = cls
 
     def __init__(self, **chosen: Any) -> None:
-        for name, value in chosen.items():
-            option = self.options.get(name)
-            if option is None:
-                offered = text.some(self.options) or "none"
-                raise UserError(f"{self.title} has no option {name!r}. Its options: {offered}.")
-            if not option.low <= value <= option.high or (option.whole and value % 1):
-                kind = "a whole number" if option.whole else "a number"
-                raise UserError(f"{name} must be {kind} from {option.low:g} to {option.high:g}.")
+        check_options(self.title, self.options, chosen)
         self.settings: dict[str, Any] = {n: o.default for n, o in self.options.items()} | chosen
         self.state: Tensors = {}
 

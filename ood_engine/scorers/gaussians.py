@@ -6,7 +6,7 @@ from torch import Tensor
 from ood_engine.bundle import Tensors
 from ood_engine.device import precise
 from ood_engine.models.heads import Outputs
-from ood_engine.scorers.base import Option
+from ood_engine.options import Option
 from ood_engine.scorers.reference import Reference
 
 SHRINKAGE = Option(None, "How far the covariance is pulled towards a sphere; by default OAS.", 0, 1)

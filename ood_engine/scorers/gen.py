@@ -4,7 +4,8 @@ from torch import Tensor
 
 from ood_engine.device import precise
 from ood_engine.models.heads import Outputs
-from ood_engine.scorers.base import CLASSES, Option, Scorer
+from ood_engine.options import Option
+from ood_engine.scorers.base import CLASSES, Scorer
 
 
 class GeneralisedEntropy(Scorer):

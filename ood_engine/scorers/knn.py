@@ -5,7 +5,8 @@ from torch import Tensor
 from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
 from ood_engine.neighbours import nearest
-from ood_engine.scorers.base import Option, Scorer
+from ood_engine.options import Option
+from ood_engine.scorers.base import Scorer
 from ood_engine.scorers.reference import Reference
 
 

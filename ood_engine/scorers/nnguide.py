@@ -7,7 +7,8 @@ from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
 from ood_engine.models.uncertainty import energy
 from ood_engine.neighbours import nearest
-from ood_engine.scorers.base import CLASSES, Option, Scorer
+from ood_engine.options import Option
+from ood_engine.scorers.base import CLASSES, Scorer
 from ood_engine.scorers.reference import Reference
 
 _SMALLEST_BANK = 2000

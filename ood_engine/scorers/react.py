@@ -7,7 +7,8 @@ from torch import Tensor
 from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
 from ood_engine.models.uncertainty import energy
-from ood_engine.scorers.base import CLASSES, RECTIFIED, WEIGHTS, Option, Scorer
+from ood_engine.options import Option
+from ood_engine.scorers.base import CLASSES, RECTIFIED, WEIGHTS, Scorer
 from ood_engine.scorers.reference import Reference
 
 _ACTIVATIONS_SAMPLED = 1 << 21

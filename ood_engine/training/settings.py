@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ood_engine import text
 from ood_engine.errors import UserError
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.model import Model
+from ood_engine.options import check_number, check_options
 from ood_engine.training.augment import SMALL_IMAGE
 from ood_engine.training.recipes import RECIPES
 
@@ -51,16 +51,9 @@ class Settings:
             ("shift", 0, 0.2),
         ]:
             if getattr(self, name) is not None:
-                _check(name, getattr(self, name), low, high)
+                check_number(name, getattr(self, name), low, high)
         recipe = RECIPES[self.recipe]
-        for name, value in self.options.items():
-            if (option := recipe.options.get(name)) is None:
-                listed = text.some(recipe.options, 6) or "none"
-                raise UserError(f"{recipe.title} has no option {name!r}. Its options: {listed}.")
-            if np.ndim(value) and not isinstance(option.default, tuple):
-                raise UserError(f"{name} takes one number.")
-            if value is not None:
-                _check(name, value, option.low, option.high)
+        check_options(recipe.title, recipe.options, self.options)
 
     def uses_sgd(self, model: Model) -> bool:
         """The papers' optimiser, for networks like theirs. Heads and large networks get AdamW."""
@@ -103,8 +96,3 @@ def parse_option(name: str, typed: str) -> float | list[float]:
     except ValueError:
         raise UserError(f"{name} takes numbers, such as 0.5; got {typed!r}.") from None
     return numbers if len(numbers) > 1 else numbers[0]
-
-
-def _check(name: str, value: Any, low: float, high: float) -> None:
-    if not np.size(value) or not all(low <= number <= high for number in np.ravel(value)):
-        raise UserError(f"{name} must be a number from {low:,} to {high:,}.")

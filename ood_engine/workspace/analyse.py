@@ -14,7 +14,8 @@ from ood_engine.data.sources import require_images
 from ood_engine.device import default_device
 from ood_engine.files import atomic, save_arrays, write_json
 from ood_engine.fitting import Fitting, first_look
-from ood_engine.models.extract import Encoded, encode, encode_stream, in_chunks
+from ood_engine.models.encoded import Encoded
+from ood_engine.models.extract import encode, encode_stream, in_chunks
 from ood_engine.models.model import Model
 from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.scorers import SCORERS, Scorer, make_scorer

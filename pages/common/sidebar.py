@@ -7,6 +7,7 @@ import streamlit as st
 
 from ood_engine import text
 from ood_engine.workspace import study as studies
+from ood_engine.workspace.analysis import Method
 from ood_engine.workspace.operating import RATES
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import state
@@ -38,6 +39,8 @@ def draw() -> None:
         )
         if verdicts and (shortfall := verdicts.method.calibration.shortfall(study.false_alarm)):
             st.warning(f"{shortfall} That rate is in use.")
+        if verdicts:
+            _about_method(verdicts.method)
 
 
 def _method(verdicts: Verdicts) -> None:
@@ -50,6 +53,9 @@ def _method(verdicts: Verdicts) -> None:
         help="\n\n".join(f"**{title}** is not offered: {why}." for title, why in unsuited) or None,
         **_setting("method", chosen.name),
     )
+
+
+def _about_method(chosen: Method) -> None:
     st.caption(text.markdown(chosen.explanation))
     if not chosen.options:
         return

@@ -6,8 +6,8 @@ import streamlit as st
 
 from ood_engine import text
 from ood_engine.errors import UserError
+from ood_engine.options import Option
 from ood_engine.training.recipes import RECIPES
-from ood_engine.training.recipes.base import Option
 from ood_engine.training.settings import DEPTHS, Settings, parse_option
 from ood_engine.workspace.study import Study
 

@@ -9,20 +9,12 @@ from torch import Tensor, nn
 
 from ood_engine.models.heads import Head, LinearHead, MlpHead
 from ood_engine.models.probe import fit_probe
+from ood_engine.options import Option
 from ood_engine.training.learner import Learner
 from ood_engine.training.loop import descend
 
 Terms = dict[str, Tensor]
 CLIP = 1.0  # on the gradient's norm, so that one learning rate suits any logit scale
-
-
-class Option(NamedTuple):
-    """A default of None follows the model. A tuple makes the option a list of numbers."""
-
-    default: float | tuple[float, ...] | None
-    help: str
-    low: float
-    high: float
 
 
 class Examples(NamedTuple):

@@ -5,19 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ood_engine.options import Option
 from ood_engine.training.learner import Learner
 from ood_engine.training.loop import descend
 from ood_engine.training.losses import regret, uniformity
 from ood_engine.training.perturbation import matrices, perturbed, steepest
-from ood_engine.training.recipes.base import (
-    CLIP,
-    Batch,
-    Examples,
-    Option,
-    Terms,
-    Update,
-    classification,
-)
+from ood_engine.training.recipes.base import CLIP, Batch, Examples, Terms, Update, classification
 from ood_engine.training.recipes.oe import OutlierExposure
 
 

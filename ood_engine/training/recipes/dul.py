@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from ood_engine.models.uncertainty import dirichlet_entropy
+from ood_engine.options import Option
 from ood_engine.training.learner import Learner
 from ood_engine.training.losses import divergence, entropy_bounds
-from ood_engine.training.recipes.base import Batch, Examples, Option, Recipe, Terms, classification
+from ood_engine.training.recipes.base import Batch, Examples, Recipe, Terms, classification
 
 
 class Dul(Recipe):

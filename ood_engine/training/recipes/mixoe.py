@@ -3,8 +3,9 @@
 import torch
 import torch.nn.functional as F
 
+from ood_engine.options import Option
 from ood_engine.training.losses import uniformity
-from ood_engine.training.recipes.base import Batch, Option, Recipe, Terms, classification
+from ood_engine.training.recipes.base import Batch, Recipe, Terms, classification
 
 
 class MixOe(Recipe):

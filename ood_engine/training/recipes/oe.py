@@ -1,7 +1,8 @@
 """Outlier Exposure: CE + weight x mean_out (logsumexp z - mean z)."""
 
+from ood_engine.options import Option
 from ood_engine.training.losses import uniformity
-from ood_engine.training.recipes.base import Batch, Option, Recipe, Terms, classification
+from ood_engine.training.recipes.base import Batch, Recipe, Terms, classification
 
 
 class OutlierExposure(Recipe):

@@ -9,16 +9,9 @@ from scipy.stats import chi
 from torch import Tensor, nn
 
 from ood_engine.models.uncertainty import energy
+from ood_engine.options import Option
 from ood_engine.training.learner import Learner
-from ood_engine.training.recipes.base import (
-    Batch,
-    Examples,
-    Option,
-    Recipe,
-    Terms,
-    Update,
-    classification,
-)
+from ood_engine.training.recipes.base import Batch, Examples, Recipe, Terms, Update, classification
 
 _DRAWS = 10_000  # of which the least likely is kept
 _REMEMBERED = 1000  # about this many images of a class make its running mean
