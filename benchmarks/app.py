@@ -20,12 +20,12 @@ from tests.browser.driver import chromium, new_page, running_app, settle
 
 PAGES = ["", "data", "detect", "inspect", "map?view=Linear", "compare", "train", "doe"]
 PAGES += ["robustness", "few", "share"]
-# From the last key press to the frame after the script has ended.
+# From the last click to the frame after the script has ended.
 STOPWATCH = """() => {
     const app = document.querySelector("[data-test-script-state]");
     let pressed;
     const start = () => { pressed = performance.now(); window.took = 0; };
-    document.addEventListener("keydown", start, true);
+    document.addEventListener("pointerup", start, true);
     new MutationObserver(() => {
         if (app.dataset.testScriptState !== "notRunning" || !pressed) return;
         const from = pressed;
@@ -58,11 +58,10 @@ def change_method(page: Page) -> float:
     page.evaluate(STOPWATCH)
     box = page.get_by_test_id("stSidebar").get_by_role("combobox", name="Method")
     times = []
-    for method in ("Energy", "ViM", "Energy", "ViM", "Energy"):
+    for method in ("Energy", "ViM") * 2:
         box.click()
         box.fill(method)
-        page.get_by_role("option").first.wait_for()
-        box.press("Enter")
+        page.get_by_role("option", name=method).first.click()
         times.append(page.wait_for_function("window.took").json_value())
         settle(page)
     return statistics.median(times)
@@ -90,6 +89,7 @@ def main() -> None:
                     page.goto(f"{url}/{name}")
                     settle(page)
                     times[name].append(f"{change_method(page):.0f}")
+                    print(count, name, times[name][-1], file=sys.stderr)
     header("Milliseconds for a change of method", *(f"{count:,} images" for count in args.sizes))
     for name, found in times.items():
         row(f"/{name}", *found)

@@ -20,7 +20,7 @@ _AXIS = {"gridcolor": _GRID, "linecolor": _GRID, "zeroline": False, "automargin"
 
 def figure(*traces: Any, height: int = 300, **layout: Any) -> go.Figure:
     """A figure in the house style. The page that draws it sets the colour of its text."""
-    base = {
+    base: dict[str, Any] = {
         "template": {"layout": {"xaxis": _AXIS, "yaxis": _AXIS, "colorway": SERIES}},
         "height": height,
         "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
@@ -29,7 +29,9 @@ def figure(*traces: Any, height: int = 300, **layout: Any) -> go.Figure:
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "hovermode": "closest",
     }
-    return go.Figure(traces, base).update_layout(layout)
+    # Merged here, since `update_layout` takes longer than all the rest of a page's chart.
+    merged = {key: base[key] | layout[key] for key in ("margin", "legend") if key in layout}
+    return go.Figure(traces, base | layout | merged)
 
 
 def axis(title: str, **settings: Any) -> dict[str, Any]:

@@ -36,12 +36,12 @@ def current(verdicts: Verdicts) -> int:
 def steps(verdicts: Verdicts, row: int) -> None:
     """Through the gallery that the image came from, or else from most to least unusual."""
     ids = verdicts.rows.id
-    browsed = st.session_state.get("browsing", ids[:0])
-    order = browsed[browsed.isin(ids)].tolist()
-    if ids.iat[row] not in order:
-        alike = verdicts.judged == verdicts.judged[row]
-        order = ids.iloc[verdicts.most_unusual_first(alike)].tolist()
-    at = order.index(ids.iat[row])
+    order = st.session_state.get("browsing", ids[:0])
+    if len(order) and not ids.reindex(order.index).equals(order):  # from an earlier analysis
+        order = order[order.astype(object).isin(ids.astype(object))]
+    if not (order == ids.iat[row]).any():
+        order = ids.iloc[verdicts.most_unusual_first(verdicts.judged == verdicts.judged[row])]
+    at = int((order == ids.iat[row]).argmax())
 
     def step(label: str, shortcut: str, to: int) -> None:
         possible = 0 <= to < len(order)
@@ -50,7 +50,7 @@ def steps(verdicts: Verdicts, row: int) -> None:
             shortcut=shortcut,
             disabled=not possible,
             on_click=st.query_params.update,
-            args=({"image": order[to if possible else at]},),
+            args=({"image": order.iat[to if possible else at]},),
         )
 
     with st.container(horizontal=True, vertical_alignment="center", width="content"):

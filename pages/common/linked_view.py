@@ -58,7 +58,8 @@ def _charts(verdicts: Verdicts, order: np.ndarray) -> dict[str, Any]:
     def with_operating_point(figure: go.Figure) -> str | None:
         marker = {"color": style.FLAGGED, "size": 10}
         figure.add_scatter(x=[], y=[], mode="markers", marker=marker, name="threshold")
-        return figure.update_layout(showlegend=False).to_json() if pairs else None
+        figure.layout.showlegend = False
+        return figure.to_json() if pairs else None
 
     return {
         "sets": [
