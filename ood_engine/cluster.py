@@ -83,7 +83,7 @@ def score_on_ray(
         for rows in scored.iter_batches(batch_size=None, batch_format="pyarrow"):
             done += len(rows)
             progress("Scoring", done, len(items))
-            yield rows.to_pandas().astype(Detector.COLUMNS)
+            yield pa.table(rows).to_pandas().astype(Detector.COLUMNS)
     finally:
         ray.shutdown()
 

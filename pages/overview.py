@@ -16,8 +16,12 @@ if step := tour.step():
 study = state.study()
 with st.container(horizontal=True, vertical_alignment="center"):
     st.title(text.markdown(study.name), width="stretch")
-    kind = "primary" if study.id == DEMO_ID else "tertiary"
-    st.button("Take the five-step tour", type=kind, icon=":material/tour:", on_click=tour.start)
+    st.button(
+        "Take the five-step tour",
+        type="primary" if study.id == DEMO_ID else "tertiary",
+        icon=":material/tour:",
+        on_click=tour.start,
+    )
     if study.id == DEMO_ID and st.button("Use my own images", icon=":material/upload:"):
         state.open_study(Study.create("My images").id)
         st.switch_page("pages/data.py")

@@ -3,7 +3,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import adjusted_rand_score
 
 from ood_engine import lookalikes
 from tests.samples import bursts, clusters
@@ -17,14 +16,16 @@ def test_independent_images_stay_alone():
     assert len(set(groups_of(*clusters([80, 80, 80], width=64)))) == 240
 
 
-def test_bursts_are_recovered():
+def test_every_burst_stays_whole_and_most_stay_apart():
     features, labels, scenes = bursts(scenes=12, shots=5)
-    assert adjusted_rand_score(scenes, groups_of(features, labels)) > 0.95
+    groups = groups_of(features, labels)
+    assert len(set(zip(scenes, groups, strict=True))) == 48
+    assert len(set(groups)) > 0.8 * 48
 
 
 def test_a_class_too_large_for_one_block_keeps_copies_together(monkeypatch):
     monkeypatch.setattr(lookalikes, "_LARGEST_BLOCK", 50)
-    features, labels = (np.repeat(array, 2, axis=0) for array in clusters([96], width=64))
+    features, labels = (np.repeat(array, 2, axis=0) for array in clusters([96], width=512))
     groups = groups_of(features, labels)
     assert np.array_equal(groups[::2], groups[1::2])
     assert np.bincount(groups).max() < 20

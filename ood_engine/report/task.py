@@ -24,6 +24,9 @@ def run(job: Job) -> None:
     job.progress("Loading the detector", 0, 0)
     analysis = Analysis.open(job.params["analysis"])
     verdicts = Verdicts(analysis, analysis.methods[job.params["method"]], job.params["false_alarm"])
-    sets = {key: map(analysis.item, np.flatnonzero(rows)) for key, rows in verdicts.sets.items()}
+    sets = {
+        key: map(analysis.item, np.flatnonzero(rows).tolist())
+        for key, rows in verdicts.sets.items()
+    }
     options = job.params["options"]
     write_report(job.folder / FILE, verdicts.detector(), sets, **options, progress=job.progress)

@@ -10,7 +10,7 @@ from ood_engine.errors import UserError, one_line
 from ood_engine.web.access import model_source, server_path
 from ood_engine.workspace.study import Study
 from ood_engine.workspace.uploads import store_file
-from pages.common import changes, checkpoint_form, staging
+from pages.common import changes, checkpoint_form, dialogs, staging
 
 _PRETRAINED = {
     "dinov2-small": "the best for photos; 88 MB",
@@ -32,10 +32,9 @@ def list_models(study: Study) -> None:
                     st.button(
                         "Use", f"use-model-{name}", type="tertiary", on_click=_use, args=[name]
                     )
-                if "architecture" in spec and st.button(
-                    "Edit", f"edit-model-{name}", type="tertiary"
-                ):
-                    _edit(name, spec)
+                if "architecture" in spec:
+                    pressed = st.button("Edit", key := f"edit-model-{name}", type="tertiary")
+                    dialogs.offer(key, "The checkpoint's particulars", pressed, _edit, name, spec)
                 if len(study.models) > 1:
                     with st.popover("Remove", type="tertiary", key=f"remove-model-{name}"):
                         st.caption("If it was uploaded or trained here, its file is deleted.")
@@ -103,7 +102,6 @@ def _add(name: str, spec: dict[str, Any]) -> None:
     st.rerun()
 
 
-@st.dialog("The checkpoint's particulars")
 def _edit(name: str, spec: dict[str, Any]) -> None:
     with st.form("edit-checkpoint", border=False, enter_to_submit=False):
         typed = checkpoint_form.ask(spec, f"edit-{name}")
@@ -111,7 +109,7 @@ def _edit(name: str, spec: dict[str, Any]) -> None:
             fields = checkpoint_form.parsed(typed)
             with changes.edit() as study:
                 study.models[name] = {"source": spec["source"]} | fields
-            st.rerun()
+            dialogs.finish()
 
 
 def vouch_unseen() -> None:

@@ -6,40 +6,37 @@ from ood_engine import text
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.demo import DEMO_ID, create_demo
 from ood_engine.workspace.study import Study
-from pages.common import state
+from pages.common import dialogs, state
 
 
 def show(study: Study) -> None:
     with st.container(horizontal=True, width="content"):
-        if st.button("New study", icon=":material/add:", type="primary"):
-            _create()
-        if st.button("Rename", icon=":material/edit:"):
-            _rename(study)
-        if st.button("Delete", icon=":material/delete:"):
-            _delete(study)
+        pressed = st.button("New study", icon=":material/add:", type="primary")
+        dialogs.offer("create", "New study", pressed, _create)
+        pressed = st.button("Rename", icon=":material/edit:")
+        dialogs.offer(f"rename-{study.id}", "Rename the study", pressed, _rename, study)
+        pressed = st.button("Delete", icon=":material/delete:")
+        dialogs.offer(f"delete-{study.id}", "Delete this study?", pressed, _delete, study)
         if DEMO_ID not in studies.list_studies():
             st.button("Bring back the demo", on_click=lambda: state.open_study(create_demo().id))
 
 
-@st.dialog("New study")
 def _create() -> None:
     with st.form("new-study", border=False):
         name = st.text_input("Name", max_chars=80, placeholder="My images")
         if st.form_submit_button("Create", type="primary"):
             state.open_study(Study.create(name or "My images").id)
-            st.rerun()
+            dialogs.finish()
 
 
-@st.dialog("Rename the study")
 def _rename(study: Study) -> None:
     with st.form("rename-study", border=False):
         name = st.text_input("Name", study.name, max_chars=80)
         if st.form_submit_button("Save", type="primary"):
             studies.rename(study.id, name)
-            st.rerun()
+            dialogs.finish()
 
 
-@st.dialog("Delete this study?")
 def _delete(study: Study) -> None:
     st.write(
         f"**{text.markdown(study.name)}** goes for good, with its uploads, trained models and "
@@ -47,4 +44,4 @@ def _delete(study: Study) -> None:
     )
     if st.button("Delete for good", type="primary"):
         studies.delete(study.id)
-        st.rerun()
+        dialogs.finish()

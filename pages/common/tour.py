@@ -79,8 +79,12 @@ def _the_trade(verdicts: Verdicts) -> None:
     )
     with st.container(horizontal=True):
         for rate, label in _RATES.items():
-            kind = "primary" if rate == verdicts.false_alarm else "secondary"
-            st.button(label, type=kind, on_click=state.update, kwargs={"false_alarm": rate})
+            st.button(
+                label,
+                type="primary" if rate == verdicts.false_alarm else "secondary",
+                on_click=state.update,
+                kwargs={"false_alarm": rate},
+            )
     st.subheader(verdicts.headline())
     components.chart(histogram(verdicts.set_scores, verdicts.threshold, height=240), "tour-line")
     mistakes = {

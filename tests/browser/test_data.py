@@ -118,6 +118,8 @@ def test_studies_are_created_renamed_switched_and_deleted(page, url, study):
     for button, name, confirm in [("New study", "Draft", "Create"), ("Rename", MARKUP, "Save")]:
         press(page, button)
         dialog.get_by_label("Name").fill(name)
+        if button == "New study":  # the end of the analysis must not close the dialog
+            expect(page.get_by_text("Ready: see the results")).to_be_attached()
         press(dialog, confirm)
         expect(sidebar.get_by_role("combobox").first).to_have_value(name)
     choose(page, "Study", study.name)
