@@ -58,7 +58,7 @@ def change_method(page: Page) -> float:
     page.evaluate(STOPWATCH)
     box = page.get_by_test_id("stSidebar").get_by_role("combobox", name="Method")
     times = []
-    for method in ("Energy", "ViM") * 2:
+    for method in ("Energy", "ViM") * 3:
         box.click()
         box.fill(method)
         page.get_by_role("option", name=method).first.click()

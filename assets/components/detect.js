@@ -48,7 +48,7 @@ class Detect {
     // An answer to an earlier release must not pull the threshold out of the user's hand.
     if (!this.moving || previous.scoresId !== data.scoresId) this.slider.value = data.stop;
     this.render();
-    await this.charts.update(data);
+    await this.charts.update(data, this.stop);
     this.charts.setThreshold(this.stop);
     this.showSelection();
   }

@@ -1,6 +1,12 @@
 // Detect's histogram, with its draggable threshold, and the ROC and precision-recall curves.
 import { draw, el, listen } from "./lens.js";
 
+/** Where a stop lies on the ROC curves, and on the precision-recall curves. */
+const pointsAt = (stop) => [
+  { x: stop.recalls.map(() => stop.false_share), y: stop.recalls },
+  { x: stop.recalls, y: stop.precisions },
+];
+
 export class DetectCharts {
   constructor(parent, { onDrag, onDrop, onRange }) {
     this.onRange = onRange;
@@ -28,7 +34,7 @@ export class DetectCharts {
     parent.append(this.box);
   }
 
-  async update(data) {
+  async update(data, stop) {
     this.edges = data.edges;
     this.box.classList.toggle("alone", !data.roc);
     if (this.shown === data.histogram) return;
@@ -46,7 +52,11 @@ export class DetectCharts {
       if (event?.range) this.onRange(event.range.x.map((x) => this.binAt(x)));
     });
     if (data.roc) {
-      await Promise.all([draw(this.roc, JSON.parse(data.roc)), draw(this.precision, JSON.parse(data.precision))]);
+      const curves = [data.roc, data.precision].map((figure) => JSON.parse(figure));
+      // With the threshold's points in place, so that each chart is drawn once.
+      pointsAt(stop).forEach((points, at) => Object.assign(curves[at].data.at(-1), points));
+      this.marked = stop;
+      await Promise.all([draw(this.roc, curves[0]), draw(this.precision, curves[1])]);
     }
   }
 
@@ -57,10 +67,12 @@ export class DetectCharts {
   setThreshold(stop) {
     this.stop = stop;
     this.placeHandle();
-    if (!stop.recalls.length || !this.precision.data) return;
-    const last = this.roc.data.length - 1;
-    this.Plotly.restyle(this.roc, { x: [stop.recalls.map(() => stop.false_share)], y: [stop.recalls] }, last);
-    this.Plotly.restyle(this.precision, { x: [stop.recalls], y: [stop.precisions] }, last);
+    if (!stop.recalls.length || !this.precision.data || stop === this.marked) return;
+    this.marked = stop;
+    pointsAt(stop).forEach(({ x, y }, at) => {
+      const chart = [this.roc, this.precision][at];
+      this.Plotly.restyle(chart, { x: [x], y: [y] }, chart.data.length - 1);
+    });
   }
 
   placeHandle() {
