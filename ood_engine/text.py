@@ -4,6 +4,9 @@ import html
 import re
 from collections.abc import Iterable
 
+# What a flag means, by the role of the image's set.
+FLAGGED_AS = {"known": "wrongly flagged", "novel": "caught", "incoming": "flagged"}
+
 
 def markdown(name: object) -> str:
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(name).split()))

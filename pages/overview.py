@@ -36,7 +36,7 @@ notices.show(verdicts)
 
 with st.container(horizontal=True):
     for (name, role), rows in verdicts.sets.items():
-        verb = {"known": "wrongly flagged", "novel": "caught", "incoming": "flagged"}[role]
+        verb = text.FLAGGED_AS[role]
         share = text.percent(verdicts.flagged[rows].mean())
         st.metric(f"{text.markdown(name.capitalize())}: {verb}", share, border=True)
     if verdicts.accuracy is not None:

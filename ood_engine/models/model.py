@@ -12,7 +12,7 @@ from torch import nn
 from ood_engine import bundle
 from ood_engine.bundle import Tensors
 from ood_engine.files import locate
-from ood_engine.models.encoder import Encoder, restore_encoder
+from ood_engine.models.encoder import Encoder, ImageEncoder, restore_encoder
 from ood_engine.models.heads import Head, Outputs, restore_head
 
 
@@ -29,6 +29,11 @@ class Model:
     probed: bool = False
     # How the model came to be, as plain JSON. `method` names the scorer it was trained for.
     notes: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def white(self) -> float | None:
+        """The white level with which it reads deep images."""
+        return self.encoder.preprocessing.white if isinstance(self.encoder, ImageEncoder) else None
 
     @torch.no_grad()
     def outputs(self, features: np.ndarray | torch.Tensor) -> Outputs:

@@ -48,6 +48,7 @@ def write_report(
     }
     page = environment.get_template("template.html").render(
         title=title,
+        verbs=text.FLAGGED_AS,
         result=sections.result(evidence),
         examples=sections.examples(evidence, seed),
         scores=sections.score_charts(evidence),

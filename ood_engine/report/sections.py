@@ -142,7 +142,7 @@ def _drawn(rows: Iterable[int], seed: int) -> np.ndarray:
 
 
 def _cards(evidence: Evidence, rows: np.ndarray) -> list[dict[str, Any]]:
-    white = evidence.detector.model.encoder.describe().get("preprocessing", {}).get("white")
+    white = evidence.detector.model.white
     cards = []
     for row in rows.tolist():
         try:

@@ -76,7 +76,7 @@ def run(job: Job) -> None:
     methods = list(map(describe_method, scorers, calibrations))
     summary = check | {
         "classes": fitting.model.classes,
-        "white": model.encoder.describe().get("preprocessing", {}).get("white"),
+        "white": model.white,
         "own_head": not fitting.model.probed,
         "model_notes": fitting.model.notes,
         "held_out_accuracy": held_out.accuracy,

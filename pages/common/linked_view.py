@@ -14,7 +14,6 @@ from ood_engine.workspace.verdicts import Verdicts
 from pages.common import components, gallery, selection, state
 
 _KEY = "linked-view"
-_VERBS = {"known": "wrongly flagged", "novel": "caught", "incoming": "flagged"}
 
 
 def draw(verdicts: Verdicts) -> None:
@@ -64,7 +63,7 @@ def _charts(verdicts: Verdicts, order: np.ndarray) -> dict[str, Any]:
     return {
         "sets": [
             {"name": name, "role": role, "size": len(scores), "colour": colours[name]}
-            | {"verb": _VERBS[role], "note": notes.get(name)}
+            | {"verb": text.FLAGGED_AS[role], "note": notes.get(name)}
             for (name, role), scores in sets.items()
         ],
         "edges": edges.tolist(),
