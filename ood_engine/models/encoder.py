@@ -1,10 +1,8 @@
 """Encoders turn inputs into the vectors that everything else works on."""
 
-import contextlib
 import copy
 import dataclasses
 import json
-import os
 import threading
 from functools import cached_property
 from typing import Any
@@ -16,9 +14,11 @@ from torch import Tensor, nn
 from ood_engine import text
 from ood_engine.bundle import Tensors
 from ood_engine.data.decode import DECODER_VERSION
-from ood_engine.device import default_device, fast_dtype
+from ood_engine.device import default_device
 from ood_engine.errors import UserError
+from ood_engine.models import gpu_jpeg
 from ood_engine.models.architectures import Architecture
+from ood_engine.models.fast import Fast, Precisions, precisions
 from ood_engine.models.preprocessing import Preprocessing
 
 
@@ -32,15 +32,22 @@ class ImageEncoder:
         network: nn.Module,
         preprocessing: Preprocessing,
         device: torch.device | None = None,
+        dtype: torch.dtype | None = None,
     ) -> None:
         self.architecture = architecture
         self.preprocessing = preprocessing
         self.device = device or default_device()
-        self.dtype = torch.float32 if architecture.library == "custom" else fast_dtype(self.device)
         self.network = network.eval().float().to(self.device)
-        # Off unless asked for: nvJPEG's pixels differ enough to change some borderline verdicts.
-        self.gpu_jpeg = self.device.type == "cuda" and os.environ.get("OOD_LENS_GPU_JPEG") == "1"
-        self._batch_limit: int | None = None
+        # A user's own module may assume plain layout and full precision.
+        self._is_as_written = architecture.library == "custom"
+        chosen = dtype or (torch.float32 if self._is_as_written else None)
+        self.dtype, self._rough_dtype = (
+            Precisions(chosen) if chosen else precisions(network, self.device)
+        )
+        self.jpeg_decoder = gpu_jpeg.decoder_for(self.device)
+        # Larger buffers would go back to the system after every layer, and be paged in afresh.
+        is_bulky = self.device.type == "cpu" and self.dtype == torch.float32
+        self._at_once = max(1, self.batch_size // 2) if is_bulky else self.batch_size
         self._lock = threading.Lock()
 
     def with_preprocessing(self, **changes: Any) -> "ImageEncoder":
@@ -48,12 +55,18 @@ class ImageEncoder:
         return ImageEncoder(self.architecture, self.network, changed, self.device)
 
     @cached_property
+    def rough(self) -> "ImageEncoder | None":
+        """A quicker twin, if the hardware has one. Its close calls need a second look."""
+        parts = (self.architecture, self.network, self.preprocessing, self.device)
+        return ImageEncoder(*parts, self._rough_dtype) if self._rough_dtype else None
+
+    @cached_property
     def key(self) -> str:
         """Changes with anything that changes the features of an image."""
         settings = [self.describe(), DECODER_VERSION, str(self.dtype), self.device.type]
-        if self.gpu_jpeg:
+        if self.jpeg_decoder == "cuda":
             settings.append("nvjpeg")
-        if self.architecture.library == "custom":
+        if self._is_as_written:
             settings.append(repr(self.network))
         hasher = xxhash.xxh3_128(json.dumps(settings, sort_keys=True).encode())
         for tensor in self.network.state_dict().values():
@@ -71,36 +84,27 @@ class ImageEncoder:
         """Features of a batch x channels x size x size tensor of values in 0..255."""
         with self._lock:
             while True:
-                parts = pixels.split(self._batch_limit or self.batch_size)
+                parts = pixels.split(self._at_once)
                 try:
                     return torch.cat([self._forward(part.to(self.device)) for part in parts])
                 except torch.OutOfMemoryError as error:
                     if len(parts[0]) == 1:
                         raise UserError("The GPU has too little memory for one image.") from error
-                    self._batch_limit = len(parts[0]) // 2
+                    self._at_once = len(parts[0]) // 2
 
     def _forward(self, pixels: Tensor) -> Tensor:
-        pixels = pixels.contiguous(memory_format=torch.channels_last)
-        features = self._fast(self.preprocessing.normalise(pixels, self.dtype)).flatten(1).float()
+        inputs = self.preprocessing.normalise(pixels)
+        if self._is_as_written:
+            return self.network(inputs.contiguous()).flatten(1).float()
+        features = self._fast(inputs).flatten(1)
         overflowed = ~features.isfinite().all(dim=1)
         if overflowed.any():
-            inputs = self.preprocessing.normalise(pixels[overflowed]).contiguous()
-            features[overflowed] = self.network(inputs).flatten(1)
+            features[overflowed] = self.network(inputs[overflowed].contiguous()).flatten(1)
         return features
 
     @cached_property
-    def _fast(self) -> nn.Module:
-        """The network with BatchNorm folded, channels last and in half precision."""
-        if self.architecture.library == "custom":
-            return _AsWritten(self.network)
-        network = copy.deepcopy(self.network)
-        if any(type(module) is nn.BatchNorm2d for module in network.modules()):
-            from torch.fx.experimental.optimization import fuse
-
-            # A network that branches on its input cannot be traced, and runs unfolded.
-            with contextlib.suppress(torch.fx.proxy.TraceError, TypeError, RuntimeError):
-                network = fuse(network, inplace=True)
-        return network.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def _fast(self) -> Fast:
+        return Fast(self.network, self.dtype)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -113,19 +117,10 @@ class ImageEncoder:
         return self.network.state_dict()
 
 
-class _AsWritten(nn.Module):
-    """Runs a user's module in plain memory layout, which its code may assume."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs.contiguous())
-
-
 class PassThrough:
     """The encoder of precomputed features, for a model that cannot be shared."""
+
+    rough = None
 
     def __init__(self, width: int, device: torch.device | None = None) -> None:
         self.width = width

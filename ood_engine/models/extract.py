@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -146,12 +146,12 @@ def _prepare(
 
 def _decode(encoder: ImageEncoder, batch: _Batch, raws: dict[str, Raw]) -> None:
     preprocessing, device = encoder.preprocessing, encoder.device
-    if encoder.gpu_jpeg:
-        jpegs = {d: cast(bytes, r) for d, r in raws.items() if gpu_jpeg.suits(r, preprocessing)}
-        # If it fails, the main decoder below tells which file is at fault, and why.
-        with suppress(RuntimeError):
-            if jpegs:
-                batch.pixels.append(gpu_jpeg.decode_batch([*jpegs.values()], preprocessing, device))
+    if decoder := encoder.jpeg_decoder:
+        for jpegs in list(gpu_jpeg.batches(raws, preprocessing)):
+            # If it fails, the main decoder below tells which file is at fault, and why.
+            with suppress(RuntimeError, ImportError):
+                files = list(jpegs.values())
+                batch.pixels.append(gpu_jpeg.decode_batch(files, preprocessing, device, decoder))
                 batch.missing += jpegs
                 raws = {digest: raw for digest, raw in raws.items() if digest not in jpegs}
     decoded = []
@@ -170,7 +170,8 @@ def _run(encoder: ImageEncoder, batch: _Batch) -> dict[str, np.ndarray]:
     """The features of the images that were not in the cache, by digest."""
     if not batch.missing:
         return {}
-    features = torch.cat([encoder(part) for part in batch.pixels]).cpu().numpy()
+    pixels = torch.cat([part.to(encoder.device) for part in batch.pixels])
+    features = encoder(pixels).cpu().numpy()
     if not np.isfinite(features).all():
         raise UserError("The model's output is not finite; check its weights.")
     return dict(zip(batch.missing, features, strict=True))

@@ -1,12 +1,16 @@
-"""Plain JPEGs decoded and resized on a CUDA GPU, where decoding is otherwise the limit."""
+"""Plain JPEGs for a CUDA GPU, which Pillow's threads cannot keep busy.
+
+They are decoded without holding the interpreter, and resized on the GPU as Pillow would.
+"""
 
 import functools
 import io
+import os
 import struct
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import torch
@@ -14,30 +18,48 @@ from PIL import ExifTags, Image, JpegImagePlugin
 from torch import Tensor
 
 from ood_engine.data.decode import Raw
-from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.models.preprocessing import Preprocessing, as_batch
 
 _START, _END = b"\xff\xd8\xff", b"\xff\xd9"
 _BASELINE, _METADATA = 0xFFC0, 0xFFE1
 # Tables, comments, and application segments short of Adobe's, which changes the colour space.
 _HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFEE)}
 _LONGEST_SIDE = 2048
-# nvJPEG takes batches in turn anyway, and full-size images fill the GPU's memory.
+# Files in a batch: each batch waits its turn on the GPU, and is held at full size.
+_FEWEST, _MOST = 8, 32
 _ONE_AT_A_TIME = threading.Lock()
+warnings.filterwarnings("ignore", "The image decoding and encoding", DeprecationWarning)
 
 
-def suits(raw: Raw, preprocessing: Preprocessing) -> bool:
-    """True for a whole, upright, baseline RGB JPEG that the main decoder reads at full size."""
-    if not (isinstance(raw, bytes) and raw.startswith(_START) and raw.endswith(_END)):
-        return False
+def decoder_for(device: torch.device) -> str | None:
+    """Where plain JPEGs are decoded: "cpu" by libjpeg, "cuda" by nvJPEG; None leaves them to
+    Pillow. nvJPEG must be asked for, as its pixels differ enough to change some verdicts."""
+    if device.type != "cuda":
+        return None
+    return "cuda" if os.environ.get("OOD_LENS_GPU_JPEG") == "1" else "cpu"
+
+
+def batches(raws: Mapping[str, Raw], preprocessing: Preprocessing) -> Iterator[dict[str, bytes]]:
+    """The plain JPEGs among `raws` that have enough others of their size, a few at a time."""
+    by_size = defaultdict(list)
+    for key, raw in raws.items():
+        if isinstance(raw, bytes) and (size := suitable_size(raw, preprocessing)):
+            by_size[size].append((key, raw))
+    for files in by_size.values():
+        parts = (files[start : start + _MOST] for start in range(0, len(files), _MOST))
+        yield from (dict(part) for part in parts if len(part) >= _FEWEST)
+
+
+def suitable_size(file: bytes, preprocessing: Preprocessing) -> tuple[int, int] | None:
+    """Only of a whole, upright, baseline RGB JPEG that the main decoder reads at full size."""
+    if not (file.startswith(_START) and file.endswith(_END) and preprocessing.channels == 3):
+        return None
     try:
-        size = _plain_size(raw)
+        size = _plain_size(file)
     except (OSError, SyntaxError, ValueError, struct.error):
-        return False
-    return (
-        preprocessing.channels == 3
-        and preprocessing.size <= min(size) < 2 * preprocessing.shorter_side
-        and max(size) <= _LONGEST_SIDE
-    )
+        return None
+    is_modest = preprocessing.size <= min(size) < 2 * preprocessing.shorter_side
+    return size if is_modest and max(size) <= _LONGEST_SIDE else None
 
 
 def _plain_size(file: bytes) -> tuple[int, int]:
@@ -59,30 +81,29 @@ def _plain_size(file: bytes) -> tuple[int, int]:
     return (width, height) if is_plain else (0, 0)
 
 
-def decode_batch(files: list[bytes], preprocessing: Preprocessing, device: torch.device) -> Tensor:
-    """The pixels of `Preprocessing.pixels`, but for rounding. RuntimeError for a damaged file."""
-    with _ONE_AT_A_TIME:
-        return _decode_batch(files, preprocessing, device)
-
-
-def _decode_batch(files: list[bytes], preprocessing: Preprocessing, device: torch.device) -> Tensor:
+def decode_batch(
+    files: list[bytes], preprocessing: Preprocessing, device: torch.device, decoder: str
+) -> Tensor:
+    """`Preprocessing.pixels` of files of one size, on `device`. RuntimeError if one is damaged."""
     from torchvision.io import decode_jpeg
 
     joined = torch.frombuffer(bytearray().join(files), dtype=torch.uint8)
-    with warnings.catch_warnings(action="ignore"):  # deprecated in favour of TorchCodec
-        images = decode_jpeg(list(joined.split([len(file) for file in files])), device=device)
-    by_shape = defaultdict(list)
-    for position, image in enumerate(images):
-        by_shape[image.shape].append(position)
-    resized, order = [], []
-    for (_, height, width), positions in by_shape.items():
-        left, top, right, bottom = preprocessing.box(width, height)
-        across = _resampling(width, left, right, preprocessing, device)
-        down = _resampling(height, top, bottom, preprocessing, device)
-        stacked = torch.stack([images[position] for position in positions]).half()
-        resized.append(down.T @ (stacked @ across).clamp_(0, 255))
-        order += positions
-    return torch.cat(resized).round_().clamp_(0, 255).byte()[np.argsort(order)]
+    encoded = list(joined.split([len(file) for file in files]))
+    if decoder == "cuda":
+        with _ONE_AT_A_TIME:  # nvJPEG takes batches in turn anyway
+            images = torch.stack(decode_jpeg(encoded, device=device))
+    else:  # stacked by NumPy, as PyTorch would start a team of threads within each of ours
+        images = as_batch([one.permute(1, 2, 0).numpy() for one in decode_jpeg(encoded)], device)
+    height, width = images.shape[2:]
+    left, top, right, bottom = preprocessing.box(width, height)
+    across = _resampling(width, left, right, preprocessing, device)
+    down = _resampling(height, top, bottom, preprocessing, device)
+    return _rounded(down.T @ _rounded(images.float() @ across)).byte()
+
+
+def _rounded(pixels: Tensor) -> Tensor:
+    """As Pillow does after each axis."""
+    return pixels.add_(0.5).floor_().clamp_(0, 255)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -93,4 +114,4 @@ def _resampling(
     identity = Image.fromarray(np.eye(length, dtype=np.float32))
     size, box = (preprocessing.size, length), (start, 0, stop, length)
     matrix = np.array(identity.resize(size, preprocessing.resample, box))
-    return torch.from_numpy(matrix).to(device, torch.float16)
+    return torch.from_numpy(matrix).to(device)

@@ -61,11 +61,11 @@ class Preprocessing:
         image = image.resize(shape[:2], self.resample, self.box(*image.size), reducing_gap=3)
         return np.asarray(image.convert("L") if self.channels == 1 else image).reshape(shape)
 
-    def normalise(self, pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def normalise(self, pixels: Tensor) -> Tensor:
         """Standardise a batch x channels x height x width tensor of values in 0..255."""
         mean = torch.tensor(self.mean, device=pixels.device).view(1, -1, 1, 1)
         std = torch.tensor(self.std, device=pixels.device).view(1, -1, 1, 1)
-        return torch.addcmul(-mean / std, pixels.float(), 1 / (255 * std)).to(dtype)
+        return torch.addcmul(-mean / std, pixels.float(), 1 / (255 * std))
 
 
 def as_batch(images: list[np.ndarray] | np.ndarray, device: torch.device) -> Tensor:

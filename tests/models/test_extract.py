@@ -16,6 +16,7 @@ from ood_engine.models.preprocessing import Preprocessing
 from tests.samples import disc, tiny_model
 
 CPU = torch.device("cpu")
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
 
 
 @pytest.fixture
@@ -76,8 +77,8 @@ def test_half_precision_that_overflows_is_redone_in_full():
 def test_only_plain_jpegs_may_go_to_the_gpu():
     turned = Image.Exif()
     turned[0x0112] = 6
-    assert gpu_jpeg.suits(jpeg((300, 240)), Preprocessing())
-    assert gpu_jpeg.suits(
+    assert gpu_jpeg.suitable_size(jpeg((300, 240)), Preprocessing()) == (300, 240)
+    assert gpu_jpeg.suitable_size(
         jpeg((300, 240), exif=b"Exif\0\0" + Image.Exif().tobytes()[6:]), Preprocessing()
     )
     Image.new("L", (300, 240)).save(grey := io.BytesIO(), "JPEG")
@@ -90,29 +91,48 @@ def test_only_plain_jpegs_may_go_to_the_gpu():
         jpeg((900, 900)),
         b"\xff\xd8\xff nonsense \xff\xd9",
     ):
-        assert not gpu_jpeg.suits(other, Preprocessing())
+        assert not gpu_jpeg.suitable_size(other, Preprocessing())
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_batch_decoding_matches_the_main_decoder(device):
-    preprocessing = Preprocessing(crop=0.875)
-    sizes = [(300, 240), (348, 348), (251, 499), (300, 240)]
-    files = [jpeg(size, seed, subsampling=seed % 3) for seed, size in enumerate(sizes)]
-    found = gpu_jpeg.decode_batch(files, preprocessing, torch.device(device))
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("size", [(300, 240), (348, 348), (251, 499)])
+def test_batch_decoding_gives_the_main_decoders_pixels(device, size):
+    preprocessing, files = Preprocessing(crop=0.875), []
+    for subsampling in range(3):
+        noise = np.random.default_rng(subsampling).integers(256, size=(*size, 3), dtype=np.uint8)
+        Image.fromarray(noise).save(file := io.BytesIO(), "JPEG", subsampling=subsampling)
+        files.append(file.getvalue())
+    found = gpu_jpeg.decode_batch(files, preprocessing, torch.device(device), "cpu")
     expected = np.stack([preprocessing.pixels(file) for file in files])
+    gaps = np.abs(found.permute(0, 2, 3, 1).cpu().numpy() - expected.astype(int))
+    # Pillow 13 takes the axes of some tall images in the other order, and so rounds otherwise.
+    assert gaps.mean() < (0.5 if size[0] > size[1] else 0.001)
+
+
+@pytest.mark.cuda
+def test_nvjpeg_is_close_to_the_main_decoder():
+    files = [jpeg((300, 240), seed, subsampling=seed) for seed in range(3)]
+    found = gpu_jpeg.decode_batch(files, Preprocessing(), torch.device("cuda"), "cuda")
+    expected = np.stack([Preprocessing().pixels(file) for file in files])
     assert np.abs(found.permute(0, 2, 3, 1).cpu().numpy() - expected.astype(int)).mean() < 1
 
 
-@pytest.mark.parametrize("in_batches", [False, True])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_extraction_matches_the_cpu_and_survives_a_bad_jpeg(device, in_batches):
-    good = [jpeg((48, 40), seed, progressive=seed % 3 == 0) for seed in range(8)]
+def test_jpegs_of_a_rare_size_are_left_to_the_main_decoder():
+    files = [jpeg((300, 240))] * 41 + [jpeg((301, 240))] * 7
+    found = gpu_jpeg.batches({str(n): file for n, file in enumerate(files)}, Preprocessing())
+    assert [list(map(int, batch)) for batch in found] == [[*range(32)], [*range(32, 41)]]
+
+
+@pytest.mark.parametrize("decoder", [None, "cpu"])
+@pytest.mark.parametrize("device", DEVICES)
+def test_extraction_matches_the_cpu_and_survives_a_bad_jpeg(device, decoder):
+    good = [jpeg((48, 40), seed, progressive=seed % 3 == 0) for seed in range(16)]
     items = open_images([*good, good[1][:300] + b"\xff\xd9"]).items
     tested, on_cpu = (
         ImageEncoder(made.architecture, made.network, made.preprocessing, torch.device(place))
         for made, place in ((tiny_model().encoder, device), (tiny_model().encoder, "cpu"))
     )
-    tested.gpu_jpeg = in_batches
+    tested.jpeg_decoder = decoder
     for chosen in (items[:-1], items):
         found, expected = encode(tested, chosen, cached=False), encode(on_cpu, chosen, cached=False)
         assert found.errors == expected.errors
