@@ -13,7 +13,7 @@ import torch
 
 from ood_engine import __version__, bundle, text
 from ood_engine.calibration import DEFAULT_FALSE_ALARM, Calibration, check_rate
-from ood_engine.data.items import report_skipped
+from ood_engine.data.items import Item, report_skipped
 from ood_engine.data.sources import Source, open_images, open_reference, require_images
 from ood_engine.errors import UserError
 from ood_engine.fitting import Fitting, first_look
@@ -25,6 +25,9 @@ from ood_engine.progress import Progress, silent
 from ood_engine.scorers import Scorer, make_scorer
 
 log = logging.getLogger(__name__)
+
+# In standard deviations of known scores, of which bfloat16 moves a score by 0.01 to 0.1.
+_CLOSE_CALL = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,10 +123,24 @@ class Detector:
         report_skipped(listed.skipped)
         if not listed:
             yield self.judge(Encoded.join([]))
+        encoder = self.model.encoder
         batches = encode_stream(
-            self.model.encoder, listed.items, progress, "Scoring", cached=cached
+            encoder.rough or encoder, listed.items, progress, "Scoring", cached=cached
         )
-        yield from map(self.judge, in_chunks(batches))
+        for chunk in in_chunks(batches):
+            table = self.judge(chunk)
+            yield self._with_second_look(table, chunk.items, cached) if encoder.rough else table
+
+    def _with_second_look(
+        self, table: pd.DataFrame, items: list[Item], cached: bool
+    ) -> pd.DataFrame:
+        """`table` from rough features, with the close calls judged again in full precision."""
+        doubt = _CLOSE_CALL * self.calibration.scores.std()
+        rows = np.flatnonzero((table.score - self.threshold).abs() <= doubt)
+        if len(rows):
+            exact = encode(self.model.encoder, [items[row] for row in rows], cached=cached)
+            table.loc[rows] = self.judge(exact).set_axis(rows)
+        return table
 
     def judge(self, encoded: Encoded) -> pd.DataFrame:
         """The score columns for images that are already encoded."""
