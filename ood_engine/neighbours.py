@@ -6,11 +6,12 @@ from torch import Tensor
 
 from ood_engine.device import fast_dtype
 
-_SIMILARITIES_AT_ONCE = 1 << 24
+_SIMILARITIES_AT_ONCE, _MOST_QUERIES = 1 << 26, 2048
 _GROUP = 32
 _SHORTLIST_FROM = 1 << 26  # pairs; below this a plain product is as quick
 
 
+@torch.no_grad()
 def nearest(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """(similarities, rows of `bank`), best first, by inner product with unit `queries`."""
     k = min(k, len(bank))
@@ -22,12 +23,15 @@ def nearest(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _chunks(queries: Tensor, bank: Tensor) -> tuple[Tensor, ...]:
-    budget = _SIMILARITIES_AT_ONCE * (16 if bank.is_cuda else 1)
-    return queries.split(max(128, budget // len(bank)))
+    """A product lays the whole bank out anew, which takes many queries to pay for."""
+    budget = _SIMILARITIES_AT_ONCE * (4 if bank.is_cuda else 1)
+    return queries.split(max(128, min(budget // len(bank), _MOST_QUERIES)))
 
 
 def _plain(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    found = [(chunk @ bank.T).topk(k) for chunk in _chunks(queries, bank)]
+    chunks = _chunks(queries, bank)
+    scratch = bank.new_empty(len(chunks[0]), len(bank))  # a new one would be paged in each time
+    found = [torch.mm(chunk, bank.T, out=scratch[: len(chunk)]).topk(k) for chunk in chunks]
     return torch.cat([top.values for top in found]), torch.cat([top.indices for top in found])
 
 
