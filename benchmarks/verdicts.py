@@ -1,4 +1,4 @@
-"""Does the false-alarm rate hold, is `auto` near the best method, and does half precision matter?
+"""Does the false-alarm rate hold, and is `auto` near the best method?
 
 python -m benchmarks.verdicts --data PATH [--models dinov2-small resnet18]
 
@@ -7,17 +7,13 @@ On a CPU, DINOv2-S takes about ten minutes the first time.
 
 import argparse
 import dataclasses
-import os
-import tempfile
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
 from benchmarks.measuring import header, row
 from benchmarks.sheets import read_sheets
 from ood_engine import Detector
-from ood_engine.data.content import picture
 from ood_engine.data.items import ImageSet
 from ood_engine.data.sources import open_images
 from ood_engine.evaluation import evaluate
@@ -67,18 +63,6 @@ def report_auto(title: str, found: dict[str, float]) -> None:
     row(title, f"{found['auto']:.1f}", f"{found[best]:.1f} ({best})", f"{gap:+.1f}")
 
 
-def report_precision(title: str, detector: Detector, known: ImageSet, novel: ImageSet) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        detector.save(file := Path(folder, "detector"))
-        with mock.patch.dict(os.environ, OOD_LENS_PRECISION="fp32"):
-            exact = Detector.load(file)
-    # As pictures, which keeps them from the GPU's decoder.
-    pictures = [picture(item) for item in known.items + novel.items]
-    tables = [detector.score([known, novel]), exact.score(pictures, cached=False)]
-    fast, full = (100 * auroc(t.score[: len(known)], t.score[len(known) :]) for t in tables)
-    row(title, f"{fast - full:+.2f}", f"{(tables[0].flagged != tables[1].flagged).mean():.2%}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -97,12 +81,11 @@ def main() -> None:
     cases |= {f"CIFAR-10, {name}": (model, tiles) for name, model in models.items()}
     cases["Demo"] = (plain, demo)
     header("Asked for 5%", "Method", "False alarms", "Caught", "AUROC", "Accuracy")
-    detectors = {}
     for title, (model, (reference, known, novel)) in cases.items():
         calibration = "demo:calibration.npz" if model is plain else None
         for method in ("knn", "auto"):
-            detectors[title] = Detector.fit(reference, model, method, calibration=calibration)
-            result = evaluate(detectors[title], known, {"novel": novel})
+            detector = Detector.fit(reference, model, method, calibration=calibration)
+            result = evaluate(detector, known, {"novel": novel})
             found = result["novel"]["novel"]
             shares = f"{result['false_alarm_rate']:.1%}", f"{found['detection_rate']:.1%}"
             row(title, method, *shares, f"{100 * found['auroc']:.1f}", f"{result['accuracy']:.1%}")
@@ -113,11 +96,6 @@ def main() -> None:
         report_auto(f"CIFAR-10, {name}", over_class_splits(model, tiles, 6, with_novel=False))
     reference, known, novel = (encode(plain.encoder, images.items) for images in demo)
     report_auto("Demo", aurocs(plain, reference, known.features, novel.features))
-
-    if plain.encoder.dtype.itemsize == 2:
-        header("Fast path against fp32 and Pillow", "AUROC points", "Verdicts changed")
-        for title, (_, (_, known, novel)) in cases.items():
-            report_precision(title, detectors[title], known, novel)
 
 
 if __name__ == "__main__":
