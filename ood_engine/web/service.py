@@ -3,7 +3,6 @@
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -15,6 +14,7 @@ from ood_engine.data.items import Item
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.models.encoder import ImageEncoder
+from ood_engine.web.batching import Batcher
 from ood_engine.web.guard import Guard
 from ood_engine.web.openapi import description
 
@@ -32,13 +32,15 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
         table = detector.score(items, cached=False)
         return table.astype(object).where(table.notna(), None).to_dict("records")
 
+    in_batches = Batcher(judge, turn=4 * detector.model.encoder.batch_size)
+
     async def score(request: Request) -> Response:
         async with request.form(max_files=MAX_FILES) as form:
             sent = form.getlist("files")
             uploads = [part for part in sent if isinstance(part, UploadFile)]
             if not uploads or len(uploads) < len(sent):
                 raise HTTPException(400, "Send images as files in the multipart field `files`.")
-            return JSONResponse(await run_in_threadpool(judge, uploads))
+            return JSONResponse(await in_batches(uploads))
 
     async def health(request: Request) -> Response:
         about = {"model": detector.model.name, "method": detector.scorer.name}
