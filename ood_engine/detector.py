@@ -108,6 +108,11 @@ class Detector:
         """Images that score above it are flagged."""
         return self.calibration.threshold(self.false_alarm)
 
+    @property
+    def made_from(self) -> frozenset[str]:
+        """Digests of every image that trained, fitted or calibrated it."""
+        return self.fitted_on | (self.model.trained_on or frozenset())
+
     def score(
         self, images: Source, *, progress: Progress = silent, cached: bool = True
     ) -> pd.DataFrame:

@@ -53,7 +53,7 @@ def unseen_images(
     encoded = encode(detector.model.encoder, images.items, progress, f"Reading {name}")
     report_skipped(images.skipped + encoded.failures)
     readable = encoded.readable()
-    used = detector.fitted_on | (detector.model.trained_on or frozenset())
+    used = detector.made_from
     seen = np.array([digest in used for digest in readable.digests], dtype=bool)
     overlap = [readable.items[row].name for row in np.flatnonzero(seen)]
     if seen.all():

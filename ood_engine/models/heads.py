@@ -35,6 +35,11 @@ class Outputs(Sharing):
         return len(self.logits)
 
     @property
+    def confidence(self) -> Tensor:
+        """The softmax probability of the likeliest class."""
+        return self.logits.softmax(dim=1).amax(dim=1)
+
+    @property
     def unit(self) -> Tensor:
         return self.shared("unit", lambda: F.normalize(self.embedding, dim=1))
 

@@ -1,5 +1,6 @@
 """A detector run over the same images under many kinds and degrees of damage."""
 
+import itertools
 import logging
 from collections.abc import Iterable, Sequence
 
@@ -7,11 +8,14 @@ import numpy as np
 
 from ood_engine import text
 from ood_engine.corruptions.catalogue import Condition, grid
-from ood_engine.data.sources import Source
+from ood_engine.data import content
+from ood_engine.data.items import ImageSet
+from ood_engine.data.sources import Source, require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.evaluation import unseen_images
 from ood_engine.models.encoded import Encoded
+from ood_engine.models.extract import encode
 from ood_engine.models.uncertainty import split_uncertainty
 from ood_engine.progress import Progress, silent
 from ood_engine.robustness.features import damaged_features, of_images, seconds_each
@@ -37,7 +41,8 @@ def sweep(
     conditions = grid() if conditions is None else conditions
 
     def sampled(name: str, sources: Iterable[Source]) -> Encoded:
-        whole = Encoded.join([unseen_images(detector, name, s, progress)[0] for s in sources])
+        shortlists = (_shortlist(detector, require_images(s, name), images) for s in sources)
+        whole = Encoded.join([unseen_images(detector, name, s, progress)[0] for s in shortlists])
         return whole.take(sample(whole.digests, images))
 
     familiar, unfamiliar = sampled("the known set", [known]), sampled("a novel set", novel)
@@ -51,6 +56,26 @@ def sweep(
     )
     chosen = Encoded.join([familiar, unfamiliar])
     return measure(detector, chosen, counts[0], conditions, seed=seed, progress=progress)
+
+
+def _shortlist(detector: Detector, images: ImageSet, wanted: int) -> ImageSet:
+    """The images up to the last that a sample will take, so that the others need not be encoded.
+    Those that will be left out stay in, to be reported."""
+    if len(images) <= wanted:
+        return images
+    digests = []
+    for item in images.items:
+        try:
+            digests.append(content.digest(content.load(item)))
+        except UserError:
+            digests.append("")
+    used = detector.made_from
+    items = [item for item, d in zip(images.items, digests, strict=True) if not d or d in used]
+    fresh = (at for at in sample(digests, len(digests)) if digests[at] and digests[at] not in used)
+    while wanted > 0 and (more := [images.items[at] for at in itertools.islice(fresh, wanted)]):
+        items += more
+        wanted -= int(encode(detector.model.encoder, more).ok.sum())  # some may not decode
+    return ImageSet(items, images.skipped)
 
 
 def measure(
@@ -82,7 +107,7 @@ def measure(
 
 def _judge(detector: Detector, features: np.ndarray) -> np.ndarray:
     outputs = detector.model.outputs(features)
-    confidence, guess = outputs.logits.softmax(dim=1).max(dim=1)
+    guess, confidence = outputs.logits.argmax(dim=1), outputs.confidence
     _, data, distributional = split_uncertainty(outputs.logits)
     columns = (detector.scorer(outputs), guess, confidence, data, distributional)
     return np.rec.fromarrays([column.cpu().numpy() for column in columns], dtype=OUTCOME)

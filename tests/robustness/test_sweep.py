@@ -59,6 +59,21 @@ def test_neither_order_nor_sample_size_changes_an_image(detector, shapes, tmp_pa
     assert part.known(FOG[3])["score"] == pytest.approx(whole.known(FOG[3])["score"][:7], rel=0.02)
 
 
+def test_a_sample_is_full_despite_bad_files_and_the_rest_is_not_encoded(
+    detector, shapes, monkeypatch
+):
+    counts, original = [], ImageEncoder.__call__
+    monkeypatch.setattr(
+        ImageEncoder, "__call__", lambda self, x: counts.append(len(x)) or original(self, x)
+    )
+    monkeypatch.setattr("ood_engine.robustness.sweep.seconds_each", lambda encoder: 0)
+    bad = [b"nonsense %d" % number for number in range(30)]
+    part = sweep(detector, [shapes / "known", shapes / "reference", *bad], (), FOG[:1], images=7)
+    assert sum(counts) == 7
+    whole = sweep(detector, shapes / "known", (), FOG[:1])
+    assert part.known(FOG[0])["score"] == pytest.approx(whole.known(FOG[0])["score"][:7])
+
+
 def test_nothing_is_decoded_or_encoded_twice(detector, shapes, monkeypatch):
     encoded, decoded = [], []
     forward, pixels = ImageEncoder._forward, Preprocessing.pixels
