@@ -29,10 +29,9 @@ class Evidence:
         parts, tables, left_out = [], [], {}
         for name, role in sorted(sets, key=lambda key: key[1] != "known"):
             images, counts = unseen_images(detector, name, sets[name, role], progress)
-            logits = detector.model.outputs(images.features).logits
             columns = {
                 "label": [item.label for item in images.items],
-                "confidence": logits.softmax(dim=1).amax(dim=1).cpu().numpy(),
+                "confidence": detector.model.outputs(images.features).confidence.cpu().numpy(),
             }
             parts.append(images)
             tables.append(detector.judge(images).assign(set=name, role=role, **columns))

@@ -13,6 +13,7 @@ def params(verdicts: Verdicts, title: str, umap: bool, robustness: bool) -> dict
     return {
         "analysis": verdicts.analysis.id,
         "method": verdicts.method.name,
+        "version": verdicts.method.version,
         "false_alarm": verdicts.false_alarm,
         "options": {"title": title, "umap": umap, "damaged_images": None if robustness else 0},
     }

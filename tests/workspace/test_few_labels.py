@@ -9,6 +9,7 @@ from ood_engine.fewlabels import lab
 from ood_engine.figures.few_labels import contest, densities_by_epoch, movement
 from ood_engine.files import read_json
 from ood_engine.metrics import aupr
+from ood_engine.report import task
 from ood_engine.training.overlap.settings import LOSSES, Settings
 from ood_engine.workspace import analysis as analyses
 from ood_engine.workspace import lessons, runner, tables, worker
@@ -93,6 +94,13 @@ def test_overlap_comes_with_training_is_saved_whole_and_goes_when_forgotten(shap
     lessons.set_marks(study, {})
     assert lessons.request(analysis.id) is None
     assert "overlap" not in analysis.methods
+
+
+def test_training_again_calls_for_a_new_report(tmp_path):
+    study, analysis = feature_study(tmp_path, ["reference"])
+    subtle = np.flatnonzero(analysis.in_set("subtle"))
+    first, second = (task.params(train(study, analysis, subtle[:n]), "", 0, 0) for n in (3, 9))
+    assert first != second
 
 
 def test_overlap_cannot_be_fitted_without_marks(shapes):
