@@ -20,8 +20,10 @@ lint: .venv/dev-installed node_modules
 # DATA is the folder with grocery/, cifar/ and tabular/: see docs/performance.md.
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks.pipeline --data $(DATA)
+	$(BIN)/python -m benchmarks.precision --data $(DATA)
 	$(BIN)/python -m benchmarks.scorers
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.app
 	$(BIN)/python -m benchmarks.service --data $(DATA)
 

@@ -1,5 +1,3 @@
-import sys
+from ood_engine.cli import command
 
-from ood_engine.cli import main
-
-sys.exit(main())
+command()

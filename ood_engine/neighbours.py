@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ood_engine.device import fast_dtype
 
-_SIMILARITIES_AT_ONCE, _MOST_QUERIES = 1 << 26, 2048
+_SIMILARITIES_AT_ONCE = 1 << 26
 _GROUP = 32
 _SHORTLIST_FROM = 1 << 26  # pairs; below this a plain product is as quick
 
@@ -23,16 +23,32 @@ def nearest(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _chunks(queries: Tensor, bank: Tensor) -> tuple[Tensor, ...]:
-    """A product lays the whole bank out anew, which takes many queries to pay for."""
-    budget = _SIMILARITIES_AT_ONCE * (4 if bank.is_cuda else 1)
-    return queries.split(max(128, min(budget // len(bank), _MOST_QUERIES)))
+    """Each product lays the bank out anew, which takes many queries to pay for if it is wide. If
+    it is narrow, it matters more that the similarities stay in the processor's cache."""
+    fitting = _SIMILARITIES_AT_ONCE // len(bank)
+    return queries.split(max(128, 4 * fitting if bank.is_cuda else min(fitting, 4 * bank.shape[1])))
 
 
 def _plain(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
     chunks = _chunks(queries, bank)
     scratch = bank.new_empty(len(chunks[0]), len(bank))  # a new one would be paged in each time
-    found = [torch.mm(chunk, bank.T, out=scratch[: len(chunk)]).topk(k) for chunk in chunks]
-    return torch.cat([top.values for top in found]), torch.cat([top.indices for top in found])
+    found = [_best(torch.mm(chunk, bank.T, out=scratch[: len(chunk)]), k) for chunk in chunks]
+    similarities, rows = zip(*found, strict=True)
+    return torch.cat(similarities), torch.cat(rows)
+
+
+def _best(similarities: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk` of each row. The best entries lie in the best groups, and a maximum is far cheaper."""
+    count, width = similarities.shape
+    groups = width // _GROUP
+    if groups < 4 * k or similarities.device.type != "cpu":
+        return similarities.topk(k)
+    peaks = similarities[:, : groups * _GROUP].unflatten(1, (_GROUP, groups)).amax(dim=1)
+    members = peaks.topk(k, sorted=False).indices[:, :, None] + torch.arange(_GROUP) * groups
+    ungrouped = torch.arange(groups * _GROUP, width).expand(count, -1)
+    candidates = torch.cat([members.flatten(1), ungrouped], dim=1)
+    top = similarities.gather(1, candidates).topk(k)
+    return top.values, candidates.gather(1, top.indices)
 
 
 def _through_shortlist(queries: Tensor, bank: Tensor, k: int, length: int) -> tuple[Tensor, Tensor]:
@@ -41,22 +57,15 @@ def _through_shortlist(queries: Tensor, bank: Tensor, k: int, length: int) -> tu
     centre = bank.mean(dim=0)
     centred = bank - centre  # shorter vectors, smaller rounding errors, the same order
     input_error = 2**-7 * centred.norm(dim=1).max()
-    columns = -(-len(bank) // _GROUP)
-    rough_bank = F.pad(centred, (0, 0, 0, columns * _GROUP - len(bank))).bfloat16()
-    offsets = torch.arange(_GROUP) * columns
+    rough_bank = centred.bfloat16()
     chunks = _chunks(queries, bank)
     scratch = rough_bank.new_empty(len(chunks[0]), len(rough_bank))
     similarities, rows, unsure = [], [], []
     for chunk in chunks:
         rough = torch.mm(chunk.bfloat16(), rough_bank.T, out=scratch[: len(chunk)])
-        rough[:, len(bank) :] = -torch.inf
-        # The best entries lie in the best groups, and a maximum is far cheaper than a top-k.
-        groups = rough.view(-1, _GROUP, columns).amax(dim=1).topk(length, sorted=False).indices
-        members = (groups[:, :, None] + offsets).flatten(1)
-        listed = rough.gather(1, members).topk(length, sorted=False)
-        shortlist = members.gather(1, listed.indices)
+        listed, shortlist = _best(rough, length)
         exact = (F.embedding(shortlist, bank) @ chunk[:, :, None])[:, :, 0].topk(k)
-        cutoff = listed.values.amin(dim=1).float()
+        cutoff = listed[:, -1].float()
         best_left_out = cutoff + 2**-8 * cutoff.abs() + input_error + chunk @ centre
         similarities.append(exact.values)
         rows.append(shortlist.gather(1, exact.indices))

@@ -1,6 +1,7 @@
 """The `ood-lens` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
@@ -29,6 +30,16 @@ class _Parser(argparse.ArgumentParser):
         raise UserError(f"{message} (see {self.prog} --help)")
 
 
+def command() -> NoReturn:
+    """`main`, as a process of its own."""
+    # Importing PyTorch makes a million lasting objects, which the collector would walk again and
+    # again, and once more on the way out.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("ood_engine"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
@@ -54,7 +65,7 @@ def _dispatch(argv: list[str]) -> None:
         parser = _Parser(prog=f"ood-lens {name}", description=COMMANDS[name].capitalize() + ".")
     else:
         name = "app"
-        listing = "\n".join(f"  {command:12}{summary}" for command, summary in COMMANDS.items())
+        listing = "\n".join(f"  {word:12}{summary}" for word, summary in COMMANDS.items())
         parser = _Parser(
             prog="ood-lens",
             usage="ood-lens [options] | ood-lens COMMAND ...",
@@ -63,6 +74,6 @@ def _dispatch(argv: list[str]) -> None:
         )
         parser.add_argument("--version", action="version", version=__version__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    command = importlib.import_module(f"{__name__}.{name}")
-    command.configure(parser)
-    command.run(parser.parse_args(argv))
+    module = importlib.import_module(f"{__name__}.{name}")
+    module.configure(parser)
+    module.run(parser.parse_args(argv))

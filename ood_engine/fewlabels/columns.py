@@ -14,6 +14,7 @@ _NO = {"0", "no", "n", "false", "f", "normal", "fine", "ok"}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 # By decimal mark, what may stand between thousands.
 _GROUPING = {".": "[, ']", ",": "[. ']"}
+_NUMBER = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)"
 _MOSTLY = 0.6
 
 
@@ -109,13 +110,17 @@ def _parse(cells: pd.Series, decimal: str) -> pd.Series:
     grouped = cells.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d*)?", na=False)
     plain = cells.mask(grouped, cells[grouped].str.replace(gap, "", regex=True))
     plain = plain.mask(plain.str.contains(gap, na=False)).str.replace(decimal, ".")
-    return pd.to_numeric(plain, errors="coerce").astype(float)
+    numbers = plain.where(plain.str.fullmatch(_NUMBER, na=False)).str.removeprefix("+")
+    return numbers.astype("float64[pyarrow]").astype(float)
 
 
 def _words(column: pd.Series) -> pd.Series:
     if column.dtype == object:  # Parquet's lists, decimals and bytes
         column = column.map(str, na_action="ignore")
-    words = column.astype("string").str.normalize("NFKC").str.strip().str.lower()
+    words = column.astype("string")
+    if words.str.contains(r"[^ -~]", na=False).any():  # it is slow, and ASCII needs none
+        words = words.str.normalize("NFKC")
+    words = words.str.strip().str.lower()
     return words.mask(words.isin(_MISSING)).str.replace("−", "-")
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
+import torch
+import torch.nn.functional as F
 
 from ood_engine.fewlabels.columns import Columns
+from ood_engine.neighbours import nearest
 
 _MOST_CATEGORIES, _MOST_NEIGHBOURS, _NEIGHBOURS = 30, 10_000, 5
 
@@ -24,10 +26,7 @@ class RowEncoder:
         }
         rows = self.plain(columns)
         sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MOST_NEIGHBOURS])
-        self._index = NearestNeighbors(
-            n_neighbors=min(_NEIGHBOURS + 1, len(sample)), algorithm="brute"
-        )
-        self._index.fit(rows[sample])
+        self._sample = rows[sample]
         distances = self._distances(rows[sample])
         self._floor = 0.05 * distances.mean() + 1e-9
         logs = np.log(distances + self._floor)
@@ -50,6 +49,10 @@ class RowEncoder:
         return np.hstack(parts)
 
     def _distances(self, rows: np.ndarray) -> np.ndarray:
-        found, _ = self._index.kneighbors(rows)
+        # The nearest b to q has the largest q.b - |b|^2 / 2, which is an inner product.
+        bank = torch.tensor(np.c_[self._sample, np.square(self._sample).sum(axis=1) / -2]).float()
+        queries = F.normalize(F.pad(torch.tensor(rows).float(), (0, 1), value=1), dim=1)
+        neighbours = nearest(queries, bank, _NEIGHBOURS + 1)[1].numpy().T
+        found = np.sort([np.linalg.norm(rows - self._sample[n], axis=1) for n in neighbours], 0).T
         finds_itself = found[:, 0] < 1e-5
         return np.where(finds_itself, found[:, 1:].mean(axis=1), found[:, :-1].mean(axis=1))

@@ -28,10 +28,12 @@ def most_useful(
     weights = -np.log(p_values[pool].clip(0.02, 0.99)).astype(np.float32)
     similarities = points @ points.T
     chosen: list[int] = []
+    scratch = np.empty_like(similarities)
     for _ in range(min(count, len(pool))):
-        gains = (similarities - covered).clip(0) @ weights
-        gains[chosen] = -1
-        chosen.append(int(gains.argmax()))
+        # einsum, as the threads of a matrix product would spin on after it.
+        cover = np.einsum("ij,j->i", np.maximum(similarities, covered, out=scratch), weights)
+        cover[chosen] = -1
+        chosen.append(int(cover.argmax()))
         covered = np.maximum(covered, similarities[chosen[-1]])
     return pool[chosen]
 

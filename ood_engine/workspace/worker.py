@@ -1,6 +1,7 @@
 """The worker process: `python -m ood_engine.workspace.worker LANE` runs that lane's jobs."""
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -83,4 +84,5 @@ def _exit_with_app() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # imports are a fifth quicker for it
     serve(sys.argv[1])

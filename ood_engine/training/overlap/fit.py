@@ -68,8 +68,8 @@ def fit(
 def _draw(rows: Tensor, count: int) -> Tensor:
     """Every row once, before any comes again."""
     rounds = -(-count // len(rows))
-    order = torch.rand(rounds, len(rows)).argsort(dim=1).flatten()[:count]
-    return rows[order.to(rows.device)]
+    order = torch.rand(rounds, len(rows)).topk(min(count, len(rows)), largest=False).indices
+    return rows[order.flatten()[:count].to(rows.device)]
 
 
 def _optimiser(ranker: Ranker, settings: Settings) -> torch.optim.Optimizer:
