@@ -101,20 +101,20 @@ class Fitting:
         """Score the `calibration` images, or else cross-fit the reference."""
         if calibration is not None:
             return self._on_separate(scorers, calibration)
+        return self._cross_fitted(scorers, self.unseen(), progress)
+
+    def unseen(self) -> np.ndarray:
+        """Which reference images the model has not learnt from. It is an error if none."""
         seen = self.model.trained_on
         unseen = np.array([seen is not None and d not in seen for d in self.images.digests])
-        if not unseen.any():
-            raise NeedsCalibration(
-                f"{self.model.name} {'may have been' if seen is None else 'was'} trained on the "
-                "reference, which would then look too familiar to set a threshold. Give known "
-                "images that it has not seen as the calibration set (--calibration)"
-                + (
-                    ", or state that it has not seen these (--unseen-reference)."
-                    if seen is None
-                    else "."
-                )
-            )
-        return self._cross_fitted(scorers, unseen, progress)
+        if unseen.any():
+            return unseen
+        vouch = ", or state that it has not seen these (--unseen-reference)" if seen is None else ""
+        raise NeedsCalibration(
+            f"{self.model.name} {'may have been' if seen is None else 'was'} trained on the "
+            "reference, which would then look too familiar to set a threshold. Give known "
+            f"images that it has not seen as the calibration set (--calibration){vouch}."
+        )
 
     def _on_separate(self, scorers: Sequence[Scorer], images: Encoded) -> HeldOut:
         images = images.distinct(without={*self.images.digests, *(self.model.trained_on or ())})

@@ -76,14 +76,11 @@ class Retraining:
 
     def _held_out(self) -> np.ndarray:
         """Without a calibration set, reference images that the new model can be calibrated on."""
-        fitting, seen = self.fitting, self.fitting.model.trained_on
-        unseen = np.array([seen is not None and d not in seen for d in fitting.images.digests])
+        reference = self.fitting.reference
         if self.sets.calibration:
-            return np.zeros_like(unseen)
-        if not unseen.any():
-            fitting.hold_out([], None)  # raises, saying what is needed
-        labels = fitting.reference.labels.cpu().numpy()
-        return material.hold_out(fitting.reference.groups, labels, unseen)
+            return np.zeros(len(reference), bool)
+        unseen = self.fitting.unseen()
+        return material.hold_out(reference.groups, reference.labels.cpu().numpy(), unseen)
 
     def run(self, watch: Watch | None = None, checkpoint: Path | None = None) -> Model:
         examples, digests = self._examples()
