@@ -11,27 +11,28 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from playwright.sync_api import Page
 
 from benchmarks.measuring import cold_workspace, header, row, seconds
 from ood_engine.files import locate
 from ood_engine.workspace.demo import create_demo
-from tests.browser.driver import chromium, new_page, running_app, settle
+from tests.browser.driver import QUIET, chromium, new_page, running_app, settle
 
 PAGES = ["", "data", "detect", "inspect", "map?view=Linear", "compare", "train", "doe"]
 PAGES += ["robustness", "few", "share"]
-# From the last click to the frame after the script has ended.
+METHODS = ("Energy", "ViM") * 3
+# From the last click to the frame after the script has ended and the screen has stopped changing.
 STOPWATCH = """() => {
     const app = document.querySelector("[data-test-script-state]");
     let pressed;
     const start = () => { pressed = performance.now(); window.took = 0; };
+    const stop = () => requestAnimationFrame(() => { window.took = performance.now() - pressed; });
+    const inSight = ({ target }) => target.getBoundingClientRect?.().top < innerHeight;
     document.addEventListener("pointerup", start, true);
-    new MutationObserver(() => {
-        if (app.dataset.testScriptState !== "notRunning" || !pressed) return;
-        const from = pressed;
-        pressed = 0;
-        requestAnimationFrame(() => { window.took = performance.now() - from; });
-    }).observe(app, { attributeFilter: ["data-test-script-state"] });
+    new MutationObserver(stop).observe(app, { attributeFilter: ["data-test-script-state"] });
+    new MutationObserver((changes) => inSight(changes.at(-1)) && stop())
+        .observe(app.querySelector(".stMain"), { childList: true, subtree: true });
 }"""
 
 
@@ -58,13 +59,25 @@ def change_method(page: Page) -> float:
     page.evaluate(STOPWATCH)
     box = page.get_by_test_id("stSidebar").get_by_role("combobox", name="Method")
     times = []
-    for method in ("Energy", "ViM") * 3:
+    for method in METHODS:
         box.click()
         box.fill(method)
         page.get_by_role("option", name=method).first.click()
-        times.append(page.wait_for_function("window.took").json_value())
+        page.wait_for_function("window.took")
         settle(page)
+        times.append(page.evaluate("window.took"))
     return statistics.median(times)
+
+
+def visit(page: Page, url: str) -> list[str]:
+    """The first visit, with the jobs that it starts; then for a change of method the processor
+    time of the server, and the wait that a user sees."""
+    first = seconds(lambda: (page.goto(url), settle(page))) - QUIET / 1000
+    (server,) = (child for child in psutil.Process().children() if "ood_engine" in child.cmdline())
+    before = sum(server.cpu_times()[:2])
+    waited = change_method(page)
+    rerun = (sum(server.cpu_times()[:2]) - before) / len(METHODS)
+    return [f"{first:.1f}", f"{1000 * rerun:.0f}", f"{waited:.0f}"]
 
 
 def main() -> None:
@@ -86,11 +99,10 @@ def main() -> None:
             for count in args.sizes:
                 large_study(workspace, count)
                 for name in args.pages:
-                    page.goto(f"{url}/{name}")
-                    settle(page)
-                    times[name].append(f"{change_method(page):.0f}")
-                    print(count, name, times[name][-1], file=sys.stderr)
-    header("Milliseconds for a change of method", *(f"{count:,} images" for count in args.sizes))
+                    times[name] += visit(page, f"{url}/{name}")
+                    print(count, name, *times[name][-3:], file=sys.stderr)
+    measures = ("first visit, s", "rerun, ms", "click to screen, ms")
+    header("Page", *(f"{count:,}: {measure}" for count in args.sizes for measure in measures))
     for name, found in times.items():
         row(f"/{name}", *found)
 

@@ -42,6 +42,9 @@ class Calibration:
     def lowest_rate(self) -> float:
         return 1 / (len(self.scores) + 1)
 
+    def nearest_rate(self, asked: float) -> float:
+        return max(asked, self.lowest_rate)
+
     def shortfall(self, rate: float) -> str | None:
         """What stands in the way of `rate`, if anything does."""
         if self._rank(rate):

@@ -70,7 +70,7 @@ with right:
     drawn = sorted({*range(min(CURVES, len(ranking))), in_use})
     pairs = {names[row]: compared.pair(contenders[row], novel_set) for row in drawn}
     legend = {"orientation": "v", "x": 1, "xanchor": "right", "y": 0.02}  # where no curve runs
-    components.chart(roc_curves(pairs, height=430).update_layout(legend=legend), "roc")
+    components.chart(roc_curves(pairs, height=430, legend=legend), "roc")
 
 compare_views.full_table(compared, ranking, adopt)
 compare_views.softmax_against_energy(verdicts)

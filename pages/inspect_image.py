@@ -22,8 +22,10 @@ image, score = verdicts.rows.iloc[row], verdicts.scores[row]
 
 left, right = st.columns([3, 2], gap="medium")
 plates = left.empty()
+# A new image appears in stages, the quickest first. One that is already there stays.
+is_new = st.session_state.get("inspected") != (verdicts.analysis.id, row)
 with plates:
-    evidence.plates(verdicts, row, None, heat=False)
+    evidence.plates(verdicts, row, None if is_new else evidence.of(verdicts, row), heat=not is_new)
 with right:
     if verdicts.judged[row]:
         dropped.badge(verdicts.flagged[row])
@@ -52,12 +54,10 @@ with right:
     st.subheader("On the map")
     map_view.locate(verdicts, row)
 
-# Only now, since it loads PyTorch; and the heat map last, since it runs the network.
-from ood_engine.workspace.inspection import Inspection  # noqa: E402
-
-inspection = Inspection(verdicts, row)
-with plates:
-    evidence.plates(verdicts, row, inspection, heat=False)
+inspection = evidence.of(verdicts, row)
+if is_new:
+    with plates:
+        evidence.plates(verdicts, row, inspection, heat=False)
 with beside:
     evidence.neighbours(inspection)
 left, right = st.columns(2, gap="large")
@@ -68,5 +68,7 @@ if len(verdicts.analysis.classes) > 1:
         evidence.classifier(inspection)
 with diagnosis, st.spinner("Measuring the picture against the reference"):
     evidence.diagnosis(inspection)
-with plates:
-    evidence.plates(verdicts, row, inspection, heat=True)
+if is_new:
+    with plates:
+        evidence.plates(verdicts, row, inspection, heat=True)
+st.session_state.inspected = (verdicts.analysis.id, row)

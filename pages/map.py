@@ -37,8 +37,8 @@ with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
     with st.popover("Options", icon=":material/settings:"):
         ellipses = st.toggle("Class ellipses", True, key="ellipses", persist_state="session")
         settings = map_view.umap_settings(verdicts, adjustable=view == "UMAP")
-    classes, focus = maps.classes_of(analysis), []
-    if view == "Linear" and len(names := sorted(set(maps.reference_labels(analysis)))) > 2:
+    classes, focus = analysis.class_of_rows, []
+    if view == "Linear" and len(names := sorted(set(analysis.reference_labels))) > 2:
         focus = st.multiselect("Focus on classes", names, placeholder="All classes", key="focus")
 
 shown = np.isin(classes, focus) if focus else np.ones(len(classes), bool)

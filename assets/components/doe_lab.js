@@ -49,23 +49,30 @@ class Lab {
     this.component = component;
     if (this.data?.id === component.data.id) return;
     const data = (this.data = component.data);
-    const panels = data.models.map((model) => ({
-      model,
-      values: FIGURES.map(() => el("strong")),
-      histogram: el("div", { className: "lens-histogram" }),
-      roc: el("div", { className: "lens-roc" }),
-    }));
-    this.columns.replaceChildren(
-      ...panels.map(({ model, values, histogram, roc }) => {
-        const figures = values.map((value, at) => el("span", {}, value, el("small", {}, FIGURES[at])));
-        return el("section", {}, el("header", { title: model.name }, model.name), el("p", {}, ...figures), histogram, roc);
-      }),
-    );
-    const charts = panels.flatMap((panel) => ["histogram", "roc"].map((name) => [panel[name], panel.model[name]]));
-    const drawing = [[this.regret, data.regret], ...charts].map(([node, figure]) => draw(node, JSON.parse(figure)));
-    [this.Plotly] = await Promise.all(drawing);
+    const names = JSON.stringify(data.models.map((model) => model.name));
+    if (names !== this.names) {
+      this.names = names;
+      this.sections = data.models.map(section);
+      this.columns.replaceChildren(...this.sections.map(({ element }) => element));
+    }
+    const panels = data.models.map((model, at) => ({ ...this.sections[at], model }));
+    const [direction, stop] = [this.direction, this.slider.valueAsNumber];
+    // With the present frame in place, so that each chart is drawn once.
+    const drawing = panels.flatMap(({ model, histogram, roc }) => {
+      const frame = model.frames[direction][stop];
+      const [bars, curves] = [model.histogram, model.roc].map((figure) => JSON.parse(figure));
+      bars.data[1].y = frame.bars;
+      [curves.data[1].x, curves.data[1].y] = frame.roc;
+      return [draw(histogram, bars), draw(roc, curves)];
+    });
+    const regret = JSON.parse(data.regret);
+    Object.assign(regret.layout.shapes[0], { x0: stop, x1: stop });
+    this.panels = null;
+    this.render();
+    [this.Plotly] = await Promise.all([...drawing, draw(this.regret, regret)]);
     if (this.data !== data) return;
     this.panels = panels;
+    this.drawn = `${direction} ${stop}`;
     this.render();
   }
 
@@ -73,13 +80,26 @@ class Lab {
     const stop = this.slider.valueAsNumber;
     this.strength.textContent = this.slider.ariaValueText = this.data.stops[stop];
     this.directions.forEach((button, direction) => (button.ariaPressed = direction === this.direction));
-    if (!this.panels) return;
-    for (const { model, values, histogram, roc } of this.panels) {
-      const frame = model.frames[this.direction][stop];
-      values.forEach((value, at) => (value.textContent = frame.figures[at]));
+    const frameOf = (model) => model.frames[this.direction][stop];
+    this.data.models.forEach((model, column) => {
+      this.sections[column].values.forEach((value, at) => (value.textContent = frameOf(model).figures[at]));
+    });
+    if (!this.panels || this.drawn === `${this.direction} ${stop}`) return;
+    this.drawn = `${this.direction} ${stop}`;
+    for (const { model, histogram, roc } of this.panels) {
+      const frame = frameOf(model);
       this.Plotly.restyle(histogram, { y: [frame.bars] }, 1);
       this.Plotly.restyle(roc, { x: [frame.roc[0]], y: [frame.roc[1]] }, 1);
     }
     this.Plotly.relayout(this.regret, { "shapes[0].x0": stop, "shapes[0].x1": stop });
   }
+}
+
+/** One model's column. */
+function section({ name }) {
+  const values = FIGURES.map(() => el("strong"));
+  const figures = values.map((value, at) => el("span", {}, value, el("small", {}, FIGURES[at])));
+  const [histogram, roc] = ["histogram", "roc"].map((chart) => el("div", { className: `lens-${chart}` }));
+  const element = el("section", {}, el("header", { title: name }, name), el("p", {}, ...figures), histogram, roc);
+  return { element, values, histogram, roc };
 }

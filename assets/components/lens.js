@@ -13,7 +13,10 @@ const ARRAYS = { int32: Int32Array, uint8: Uint8Array, uint16: Uint16Array, floa
 
 /** The typed array that `components.packed` made. */
 export function unpack({ dtype, base64 }) {
-  return new ARRAYS[dtype](Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0)).buffer);
+  const letters = atob(base64);
+  const bytes = new Uint8Array(letters.length); // a loop is far quicker than `Uint8Array.from`
+  for (let at = 0; at < letters.length; at++) bytes[at] = letters.charCodeAt(at);
+  return new ARRAYS[dtype](bytes.buffer);
 }
 
 let plotlyLoaded;
@@ -45,10 +48,25 @@ setInterval(() => {
   }
 }, 500);
 
+const OUT_OF_SIGHT_DELAY = 400; // milliseconds
+
+/** What is on the screen is drawn first. Others follow in the order in which they were asked. */
+function inTurn(node) {
+  const wait = () =>
+    new Promise((resolve) => {
+      const go = () => resolve(observer.disconnect());
+      const observer = new IntersectionObserver(([entry]) => entry.isIntersecting && go());
+      observer.observe(node);
+      setTimeout(go, OUT_OF_SIGHT_DELAY);
+    });
+  const { top, bottom } = node.getBoundingClientRect();
+  return (node.turn = Promise.all([node.turn, (top > innerHeight || bottom < 0) && wait()]));
+}
+
 /** Draw or update a figure in the page's theme, and keep it as wide as `node`. */
 export async function draw(node, figure, config = {}) {
   node.style.height = `${figure.layout.height}px`; // before Plotly has loaded, so nothing jumps
-  const Plotly = await plotly();
+  const [Plotly] = await Promise.all([plotly(), inTurn(node)]);
   const theme = themeOf(node);
   const font = { size: 12, color: theme["font.color"], family: theme["font.family"] };
   const modebar = { bgcolor: "transparent", color: "#8A8F98", activecolor: "#2F86C9" };
@@ -61,7 +79,9 @@ export async function draw(node, figure, config = {}) {
   });
   if (!drawn.has(node)) {
     drawn.add(node);
-    node.resizing = new ResizeObserver(() => node.offsetParent && Plotly.Plots.resize(node));
+    node.resizing = new ResizeObserver(() => {
+      if (node.offsetParent && node.offsetWidth !== node._fullLayout?.width) Plotly.Plots.resize(node);
+    });
     node.resizing.observe(node);
   }
   return Plotly;

@@ -31,11 +31,8 @@ def opinions(p_values: Mapping[str, float], false_alarm: float, lowest: float) -
         ticktext=["", *(f"1 in {tick:,}" for tick in ticks[1:])],
         visible=True,
     )
-    figure = _bars(list(ranked), rarities, notes, colours, axis)
-    line = {"color": style.FLAGGED, "width": 1, "dash": "dot"}
-    at = 1 / false_alarm
-    upright = {"x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1}
-    return figure.add_shape(type="line", layer="below", line=line, **upright)
+    line = style.upright(1 / false_alarm, color=style.FLAGGED, width=1, dash="dot")
+    return _bars(list(ranked), rarities, notes, colours, axis, shapes=[line | {"layer": "below"}])
 
 
 def uncertainty(splits: Mapping[str, tuple[float, float]]) -> go.Figure:
@@ -69,6 +66,7 @@ def _bars(
     notes: Sequence[str],
     colour: str | Sequence[str],
     axis: dict[str, Any],
+    **layout: Any,
 ) -> go.Figure:
     positions = list(range(len(names)))
     bars = go.Bar(
@@ -86,4 +84,5 @@ def _bars(
         height=(60 if axis.get("visible") else 20) + 24 * len(names),
         xaxis={"visible": False, "fixedrange": True} | axis,
         yaxis=style.name_axis(text.plotly(name[:30]) for name in names),
+        **layout,
     )

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -70,38 +70,40 @@ def map_figure(
     """Flagged images are crosses. A point's `customdata` is its row; `marker` points one out."""
     size = float(np.interp(np.log10(len(layout.xy)), [2, 4, 5], [9, 4, 2])) * (height / 600) ** 0.5
     traces = [
-        trace.update(legendgroup=str(at))
-        for at, group in enumerate(groups)
-        for trace in _points(layout, group, flagged, size)
+        t for at, group in enumerate(groups) for t in _points(layout, group, at, flagged, size)
     ]
     blank = {"showticklabels": False, "showgrid": False, "showline": False}
     shown = layout.xy[np.any([group.members for group in groups], axis=0)]
     low, high = (shown.min(axis=0), shown.max(axis=0)) if len(shown) else (np.zeros(2),) * 2
     margin = 0.05 * (high - low) + 1e-6
     x_range, y_range = np.stack([low - margin, high + margin], axis=1).tolist()
-    figure = style.figure(
+    colours = {group.name: group.colour for group in groups}
+    has_room = len(layout.classes) <= MOST_CLASSES
+    shapes, notes = _classes(layout, colours) if ellipses and has_room else ([], [])
+    if marker is not None:
+        x, y = layout.xy[marker].tolist()
+        pointer = {"arrowcolor": style.NOVEL, "arrowhead": 2, "arrowwidth": 2.5, "standoff": 2}
+        label = {"bgcolor": style.NOVEL, "font": {"color": "black"}, "borderpad": 3}
+        away = {
+            "ax": 45 if x < np.mean(x_range) else -45,
+            "ay": -35 if y < np.mean(y_range) else 35,
+        }
+        notes.append({"x": x, "y": y, "text": "<b>this image</b>", **away, **pointer, **label})
+    return style.figure(
         *traces,
         height=height,
         showlegend=True,
         legend={"itemsizing": "constant", "y": 0, "yanchor": "top", "tracegroupgap": 0},
         xaxis=blank | {"range": x_range},
         yaxis=blank | {"range": y_range},
+        shapes=shapes,
+        annotations=notes,
     )
-    if ellipses and len(layout.classes) <= MOST_CLASSES:
-        _add_classes(figure, layout, {group.name: group.colour for group in groups})
-    if marker is not None:
-        x, y = layout.xy[marker].tolist()
-        pointer = {"arrowcolor": style.NOVEL, "arrowhead": 2, "arrowwidth": 2.5, "standoff": 2}
-        label = {"bgcolor": style.NOVEL, "font": {"color": "black"}, "borderpad": 3}
-        side = 1 if x < np.mean(x_range) else -1
-        rise = -1 if y < np.mean(y_range) else 1
-        figure.add_annotation(
-            x=x, y=y, ax=45 * side, ay=35 * rise, text="<b>this image</b>", **pointer, **label
-        )
-    return figure
 
 
-def _points(layout: Layout, group: Group, flagged: np.ndarray, size: float) -> Iterator[go.Scatter]:
+def _points(
+    layout: Layout, group: Group, number: int, flagged: np.ndarray, size: float
+) -> Iterator[go.Scatter]:
     faint = group.colour == style.NEUTRAL
     dot: dict[str, object] = {"size": size, "opacity": 0.35 if faint else 0.7}
     cross: dict[str, object] = {"size": size + 2, "symbol": "x", "opacity": 0.85}
@@ -115,21 +117,23 @@ def _points(layout: Layout, group: Group, flagged: np.ndarray, size: float) -> I
             mode="markers",
             marker=marker | {"color": group.colour},
             name=text.plotly(group.name),
+            legendgroup=str(number),
             showlegend=position == 0,
             hoverinfo="name",
         )
 
 
-def _add_classes(figure: go.Figure, layout: Layout, colours: Mapping[str, str]) -> None:
+def _classes(layout: Layout, colours: Mapping[str, str]) -> tuple[list[Any], list[Any]]:
+    """Their ellipses, and their names."""
     shapes, names = [], []
     for name, (x, y) in zip(layout.classes, layout.centres.tolist(), strict=True):
         colour = colours.get(name, style.NEUTRAL)
         for share, dash in ((0.5, "solid"), (0.95, "dot")):
-            corners = "L".join(f"{x:.5g},{y:.5g}" for x, y in layout.outline(name, share))
+            corners = "L".join(f"{x:.5g},{y:.5g}" for x, y in layout.outline(name, share).tolist())
             line = {"color": colour, "width": 1.3, "dash": dash}
             fill = style.translucent(colour, 0.04)
             shapes.append({"type": "path", "path": f"M{corners}Z", "line": line, "fillcolor": fill})
         names.append(
             {"x": x, "y": y, "text": f"<b>{text.plotly(name[:30])}</b>", "showarrow": False}
         )
-    figure.update_layout(shapes=shapes, annotations=names)
+    return shapes, names

@@ -108,8 +108,8 @@ def uncertainty(sweep: Sweep, condition: Condition, kind: str) -> go.Figure:
         if len(outcomes):
             marks = np.quantile(outcomes[kind], [[0.05], [0.25], [0.5], [0.75], [0.95]]).tolist()
             parts = zip(("lowerfence", "q1", "median", "q3", "upperfence"), marks, strict=True)
-            box = go.Box(y=[name], orientation="h", marker_color=colour, hoverinfo="skip")
-            boxes.append(box.update(dict(parts)))
+            look = {"orientation": "h", "marker": {"color": colour}, "hoverinfo": "skip"}
+            boxes.append(go.Box(y=[name], **look, **dict(parts)))
     return style.figure(
         *boxes,
         height=180,

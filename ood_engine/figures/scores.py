@@ -1,6 +1,7 @@
 """Score histograms, and ROC and precision-recall curves."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -49,7 +50,19 @@ def histogram(
         )
         for (name, _), scores in sets.items()
     ]
-    figure = style.figure(
+    shapes, notes = [], []
+    if threshold is not None and np.isfinite(threshold):
+        shade = {"fillcolor": style.translucent(style.FLAGGED, 0.07), "layer": "below"}
+        line = style.upright(threshold, color=style.FLAGGED, width=2)
+        shapes = [
+            style.upright(threshold, width=0) | shade | {"type": "rect", "x1": edges[-1]},
+            line,
+        ]
+    if marker is not None:
+        pointer = {"arrowcolor": style.NEUTRAL, "arrowhead": 2, "ay": -0.45 * height}
+        pointer["ax"] = -35 if marker > edges.mean() else 35
+        notes = [{"x": marker, "y": 0, "text": "<b>this image</b>", **pointer}]
+    return style.figure(
         *bars,
         height=height,
         barmode="overlay",
@@ -57,32 +70,27 @@ def histogram(
         showlegend=True,
         xaxis=style.axis(title, range=[edges[0], edges[-1]], showgrid=False, fixedrange=True),
         yaxis=style.axis("Share of the set", tickformat=".0%", fixedrange=True),
+        shapes=shapes,
+        annotations=notes,
     )
-    upright = {"yref": "paper", "y0": 0, "y1": 1}
-    if threshold is not None and np.isfinite(threshold):
-        shade = {"fillcolor": style.translucent(style.FLAGGED, 0.07), "line_width": 0}
-        figure.add_shape(type="rect", x0=threshold, x1=edges[-1], layer="below", **upright, **shade)
-        line = {"color": style.FLAGGED, "width": 2}
-        figure.add_shape(type="line", x0=threshold, x1=threshold, line=line, **upright)
-    if marker is not None:
-        pointer = {"arrowcolor": style.NEUTRAL, "arrowhead": 2, "ay": -0.45 * height}
-        pointer["ax"] = -35 if marker > edges.mean() else 35
-        figure.add_annotation(x=marker, y=0, text="<b>this image</b>", **pointer)
-    return figure
 
 
 def roc_curves(
-    pairs: Mapping[str, Pair], colours: Mapping[str, str] | None = None, height: int = 300
+    pairs: Mapping[str, Pair],
+    colours: Mapping[str, str] | None = None,
+    height: int = 300,
+    caught: str = "Unfamiliar images caught",
+    **layout: Any,
 ) -> go.Figure:
-    curves = [_curve(name, *metrics.roc(*pair), colours) for name, pair in pairs.items()]
-    figure = style.figure(
-        *curves,
+    guessing = {"color": style.NEUTRAL, "width": 1, "dash": "dot"}
+    return style.figure(
+        *(_curve(name, *metrics.roc(*pair), colours) for name, pair in pairs.items()),
         height=height,
         xaxis=style.share_axis("Familiar images flagged", fixedrange=True),
-        yaxis=style.share_axis("Unfamiliar images caught", fixedrange=True),
+        yaxis=style.share_axis(caught, fixedrange=True),
+        shapes=[{"type": "line", "x0": 0, "y0": 0, "x1": 1, "y1": 1, "line": guessing}],
+        **layout,
     )
-    guessing = {"color": style.NEUTRAL, "width": 1, "dash": "dot"}
-    return figure.add_shape(type="line", x0=0, y0=0, x1=1, y1=1, line=guessing)
 
 
 def precision_recall_curves(
@@ -105,8 +113,8 @@ def _curve(
     name: str, x: np.ndarray, y: np.ndarray, colours: Mapping[str, str] | None
 ) -> go.Scatter:
     return go.Scatter(
-        x=x.round(4).tolist(),
-        y=y.round(4).tolist(),
+        x=x.astype(np.float32),  # Plotly checks a list number by number
+        y=y.astype(np.float32),
         name=text.plotly(name),
         mode="lines",
         line={"width": 2, "color": colours[name] if colours else None},

@@ -54,6 +54,11 @@ def name_axis(names: Iterable[str]) -> dict[str, Any]:
     }
 
 
+def upright(x: float, **line: Any) -> dict[str, Any]:
+    """The shape of a line from the bottom of a chart to its top."""
+    return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line}
+
+
 def set_colours(sets: Iterable[tuple[str, str]]) -> dict[str, str]:
     """By name, for (name, role) pairs: each role has its hue, and its sets have shades of it."""
     shades = {role: itertools.cycle(colours) for role, colours in _SHADES.items()}

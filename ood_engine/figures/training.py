@@ -46,11 +46,10 @@ def regret_curves(regrets: Mapping[str, np.ndarray], stops: Sequence[str]) -> go
         for row, direction, dash in zip(rows, ("worst", "random"), ("solid", "dot"), strict=True)
     ]
     ticks = {"tickvals": list(range(len(stops))), "ticktext": list(stops), "fixedrange": True}
-    figure = style.figure(
+    return style.figure(
         *lines,
         height=300,
         xaxis=style.axis("Perturbation strength", **ticks),
         yaxis=style.axis("Regret", type="log", dtick=1, exponentformat="power", fixedrange=True),
+        shapes=[style.upright(0, color=style.FLAGGED, width=2)],
     )
-    marker = {"color": style.FLAGGED, "width": 2}
-    return figure.add_shape(type="line", x0=0, x1=0, y0=0, y1=1, yref="paper", line=marker)

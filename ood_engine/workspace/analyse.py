@@ -134,7 +134,7 @@ class _Results:
                 role=spec.role,
                 digest=images.digests,
                 prediction=self.model.predictions(outputs),
-                confidence=outputs.logits.softmax(dim=1).amax(dim=1).cpu().numpy(),
+                confidence=outputs.confidence.cpu().numpy(),
             )
         )
         self.features.append(images.features)

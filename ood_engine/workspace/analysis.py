@@ -68,6 +68,7 @@ class Analysis:
             dict.fromkeys(("set", "role", "label", "prediction"), "category")
         )
         self.features: np.ndarray = np.load(self.folder / "features.npy", mmap_mode="r")
+        self._masks: dict[tuple[str, tuple[str, ...]], np.ndarray] = {}
         self._methods: dict[str, Method] = {}
         with np.load(self.folder / "scores.npz") as saved:
             self._fitted_on = saved["fitted_on"]
@@ -109,10 +110,31 @@ class Analysis:
         return dict(sorted(judged, key=lambda entry: JUDGED_ROLES.index(entry[1])))
 
     def in_role(self, *roles: str) -> np.ndarray:
-        return self.rows.role.isin(roles).to_numpy()
+        return self._among("role", roles)
 
     def in_set(self, name: str) -> np.ndarray:
-        return (self.rows.set == name).to_numpy()
+        return self._among("set", (name,))
+
+    def _among(self, column: str, values: tuple[str, ...]) -> np.ndarray:
+        if (column, values) not in self._masks:
+            self._masks[column, values] = self.rows[column].isin(values).to_numpy()
+        return self._masks[column, values]
+
+    @cached_property
+    def reference_labels(self) -> list[str]:
+        return self.rows.label[self.in_role("reference")].tolist()
+
+    @cached_property
+    def truths(self) -> pd.Categorical:
+        """What each row is said to be: its label, or without one the name of its set."""
+        return pd.Categorical(self.rows.label.astype(object).fillna(self.rows.set.astype(object)))
+
+    @cached_property
+    def class_of_rows(self) -> np.ndarray:
+        """Each row's own class if that is a known one, and otherwise the predicted class."""
+        labels, guesses = self.rows.label.astype(object), self.rows.prediction.astype(object)
+        known = self.in_role("reference", "known") & labels.isin(self.reference_labels)
+        return labels.where(known, guesses).fillna(self.classes[0]).to_numpy(object)
 
     def item(self, row: int) -> Item:
         name, label, kind, path, member = (self.rows[field].iat[row] for field in Item._fields[:-1])
@@ -133,8 +155,8 @@ class Analysis:
         """Its rows are the first rows of the analysis."""
         from ood_engine.fitting import reference_of
 
-        chosen = self.in_role("reference")
-        return reference_of(self.model, np.array(self.features[chosen]), self.rows.label[chosen])
+        features = np.array(self.features[self.in_role("reference")])
+        return reference_of(self.model, features, self.reference_labels)
 
     def scorer(self, method: Method) -> "Scorer":
         from ood_engine import bundle

@@ -55,7 +55,7 @@ class Comparison:
 
     def flagged(self, contender: Contender, rate: float) -> np.ndarray:
         calibration = self.methods[contender].calibration
-        return self.scores[contender] > calibration.threshold(max(rate, calibration.lowest_rate))
+        return self.scores[contender] > calibration.threshold(calibration.nearest_rate(rate))
 
     def pair(self, contender: Contender, novel_set: str) -> tuple[np.ndarray, np.ndarray]:
         return self.scores[contender][self.known], self.scores[contender][self.novel[novel_set]]

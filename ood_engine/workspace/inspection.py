@@ -15,16 +15,37 @@ _TYPICAL_OF = 500
 _FAINTEST = 0.15
 
 
+class _Sight:
+    """What the model makes of an image, which no method or threshold changes."""
+
+    def __init__(self, analysis: Analysis, row: int) -> None:
+        self._analysis, self._row, self._explainer = analysis, row, _explainer(analysis)
+        features = np.array(analysis.features[row])
+        self.neighbours = self._explainer.neighbours(features, regions.MATCHES, but=row)
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        return self._explainer.pixels(self._analysis.item(self._row))
+
+    @cached_property
+    def heat(self) -> np.ndarray:
+        return self._explainer.heat(self.pixels, list(self.neighbours))
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return self._explainer.standard.readings(self.pixels)
+
+
+_sight = functools.lru_cache(maxsize=4)(_Sight)
+
+
 class Inspection:
     def __init__(self, verdicts: Verdicts, row: int) -> None:
         self.verdicts, self.row = verdicts, row
         self._analysis = verdicts.analysis
-        self._explainer = _explainer(self._analysis)
+        self._explainer, self._sight = _explainer(self._analysis), _sight(self._analysis, row)
         self._features = np.array(self._analysis.features[row])
-
-    @cached_property
-    def neighbours(self) -> dict[int, float]:
-        return self._explainer.neighbours(self._features, regions.MATCHES, but=self.row)
+        self.neighbours = self._sight.neighbours
 
     def top_classes(self) -> dict[str, float]:
         return self._explainer.top_classes(self._features)
@@ -48,23 +69,23 @@ class Inspection:
         found = {"this image": self._explainer.uncertainty(self._features[None])}
         for name, mask in peers.items():
             if len(rows := np.flatnonzero(mask)):
-                sample = self._analysis.features[rows[:: 1 + len(rows) // _TYPICAL_OF]]
-                found[name] = self._explainer.uncertainty(sample)
+                sample = rows[:: 1 + len(rows) // _TYPICAL_OF]
+                found[name] = _uncertainty(self._analysis, tuple(sample.tolist()))
         return found
 
-    @cached_property
+    @property
     def pixels(self) -> np.ndarray:
-        return self._explainer.pixels(self._analysis.item(self.row))
+        return self._sight.pixels
 
     def heat(self) -> np.ndarray:
         """Every image has a worst region, so the heat is full only if the image is flagged."""
         p_value = np.nan_to_num(self.verdicts.p_values[self.row], nan=1.0)
         weight = np.clip(np.log(p_value) / np.log(self.verdicts.false_alarm), _FAINTEST, 1)
-        return weight * self._explainer.heat(self.pixels, list(self.neighbours))
+        return weight * self._sight.heat
 
-    @cached_property
+    @property
     def readings(self) -> list[Reading]:
-        return self._explainer.standard.readings(self.pixels)
+        return self._sight.readings
 
     def diagnosis(self) -> tuple[str, str]:
         """Poor picture or something new: a heading, and the reason."""
@@ -89,3 +110,8 @@ class Inspection:
 def _explainer(analysis: Analysis) -> Explainer:
     features = analysis.features[analysis.in_role("reference")]
     return Explainer(analysis.model, features, analysis.item)
+
+
+@functools.lru_cache(maxsize=4)
+def _uncertainty(analysis: Analysis, rows: tuple[int, ...]) -> tuple[float, float]:
+    return _explainer(analysis).uncertainty(analysis.features[list(rows)])

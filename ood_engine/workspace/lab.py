@@ -36,7 +36,7 @@ class Response(NamedTuple):
 
     def threshold(self, false_alarm: float) -> float:
         calibration = Calibration.of(self.known)
-        return calibration.threshold(max(false_alarm, calibration.lowest_rate))
+        return calibration.threshold(calibration.nearest_rate(false_alarm))
 
     def fpr95(self) -> np.ndarray:
         return np.apply_along_axis(lambda s: metrics.fpr95(self.known, s), 2, self.outliers)

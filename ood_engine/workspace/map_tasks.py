@@ -10,7 +10,6 @@ from ood_engine.projection.linear import linear_layout
 from ood_engine.projection.manifold import umap_layout
 from ood_engine.workspace.analysis import JUDGED_ROLES, Analysis
 from ood_engine.workspace.jobs import Job
-from ood_engine.workspace.maps import reference_labels
 from ood_engine.workspace.verdicts import Verdicts
 
 
@@ -20,7 +19,7 @@ def linear(job: Job) -> None:
     layout = linear_layout(
         analysis.model,
         np.array(analysis.features),
-        reference_labels(analysis),
+        analysis.reference_labels,
         job.params["focus"],
         analysis.methods["mahalanobis++"].settings["shrinkage"],
     )
@@ -32,7 +31,7 @@ def umap(job: Job) -> None:
     layout = umap_layout(
         analysis.model,
         np.array(analysis.features),
-        reference_labels(analysis),
+        analysis.reference_labels,
         np.where(analysis.in_role(*JUDGED_ROLES), analysis.methods["auto"].scores, np.nan),
         neighbours=job.params["neighbours"],
         min_distance=job.params["min_distance"],
@@ -48,7 +47,7 @@ def clusters(job: Job) -> None:
     flagged = np.flatnonzero(verdicts.flagged)
     reference = analysis.features[analysis.in_role("reference")]
     found = find_clusters(
-        analysis.model, analysis.features[flagged], reference, reference_labels(analysis)
+        analysis.model, analysis.features[flagged], reference, analysis.reference_labels
     )
     save_arrays(
         job.folder / "clusters.npz",

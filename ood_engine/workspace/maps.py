@@ -70,19 +70,7 @@ def read_clusters(job: Job) -> list[tuple[np.ndarray, str]]:
         return list(zip(rows, saved["classes"].tolist(), strict=True))
 
 
-def classes_of(analysis: Analysis) -> np.ndarray:
-    """For each row, its own class if that is a known one, and otherwise the predicted class."""
-    rows = analysis.rows
-    labels = rows.label.astype(object)
-    known = analysis.in_role("reference", "known") & labels.isin(reference_labels(analysis))
-    return labels.where(known, rows.prediction.astype(object)).fillna(analysis.classes[0]).values
-
-
-def reference_labels(analysis: Analysis) -> list[str]:
-    return analysis.rows.label[analysis.in_role("reference")].tolist()
-
-
 def coverage(layout: Layout, verdicts: Verdicts, share: float) -> float | None:
     """The share of unseen known images that lie within their own class's ellipse."""
     rows = np.flatnonzero(verdicts.known)
-    return layout.coverage(rows, classes_of(verdicts.analysis)[rows], share)
+    return layout.coverage(rows, verdicts.analysis.class_of_rows[rows], share)

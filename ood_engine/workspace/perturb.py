@@ -74,7 +74,7 @@ def transform(job: Job) -> None:
         images=images.permute(0, 2, 3, 1).cpu().numpy(),
         achieved=achieved.cpu().numpy(),
         guesses=model.predictions(outputs).astype(str),
-        confidences=outputs.logits.softmax(dim=1).amax(dim=1).cpu().numpy(),
+        confidences=outputs.confidence.cpu().numpy(),
     )
 
 

@@ -27,16 +27,22 @@ def mark(study_id: str, digests: Iterable[str], verdict: Mark | None) -> None:
             _remember(study, {"words": words, "marks": before, "picked": []})
 
 
-def marks_of(study: Study, analysis: Analysis) -> np.ndarray:
-    """For each row of the analysis: "novel", "fine" or ""."""
-    return analysis.rows.digest.astype(object).map(study.marks).fillna("").to_numpy(object)
+def marks_of(
+    study: Study, analysis: Analysis, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """For each of `rows`, by default all: "novel", "fine" or ""."""
+    digests = analysis.rows.digest.iloc[rows]
+    marks = np.full(len(digests), "", object)
+    for verdict in set(study.marks.values()):
+        marks[digests.isin([d for d, m in study.marks.items() if m == verdict])] = verdict
+    return marks
 
 
 def reference_classes(analysis: Analysis) -> list[str] | None:
     """The classes that images can join, or None if the classifier sorts the reference itself."""
     if analysis.summary["own_head"] and analysis.summary["accuracy"] is None:
         return None
-    return sorted({*analysis.classes, *analysis.rows.label[analysis.in_role("reference")]})
+    return sorted({*analysis.classes, *analysis.reference_labels})
 
 
 def add_to_reference(study_id: str, analysis: Analysis, rows: np.ndarray, label: str | None) -> int:

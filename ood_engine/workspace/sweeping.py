@@ -16,7 +16,7 @@ def run(job: Job) -> None:
     analysis = Analysis.open(job.params["analysis"])
     method = analysis.methods[job.params["method"]]
     # Scores are stored, not verdicts, so any rate that the calibration allows will do.
-    detector = analysis.detector(method, max(DEFAULT_FALSE_ALARM, method.calibration.lowest_rate))
+    detector = analysis.detector(method, method.calibration.nearest_rate(DEFAULT_FALSE_ALARM))
     rows = job.params["known"] + job.params["novel"]
     images = Encoded(
         [analysis.item(row) for row in rows],

@@ -103,11 +103,16 @@ class Plan:
         }
 
 
-@lru_cache(maxsize=4)
 def _drawn(verdicts: Verdicts, role: str) -> np.ndarray:
     """All fair rows of a role, in the order in which samples take them."""
-    rows = np.flatnonzero(verdicts.fair & verdicts.analysis.in_role(role))
-    return rows[sample(verdicts.rows.digest.iloc[rows].tolist(), len(rows))]
+    rows = _in_order(verdicts.analysis, role)
+    return rows[verdicts.fair[rows]]
+
+
+@lru_cache(maxsize=16)
+def _in_order(analysis: Analysis, role: str) -> np.ndarray:
+    rows = np.flatnonzero(analysis.in_role(role))
+    return rows[sample(analysis.rows.digest.iloc[rows].tolist(), len(rows))]
 
 
 def _study_folder(analysis: Analysis) -> Path:

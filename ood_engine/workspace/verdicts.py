@@ -1,7 +1,7 @@
 """An analysis under one method and one false-alarm rate: what every page shows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +21,12 @@ class Verdicts:
     analysis: Analysis
     method: Method
     false_alarm: float
+
+    @staticmethod
+    @lru_cache(maxsize=1)  # the sidebar and the page share it
+    def of(analysis: Analysis, method: Method, asked: float) -> "Verdicts":
+        """At the rate `asked`, or else at the lowest that the calibration allows."""
+        return Verdicts(analysis, method, method.calibration.nearest_rate(asked))
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -114,15 +120,26 @@ class Verdicts:
 
         `passed_as` is what most of those errors were taken for, at a mean `confidence`.
         """
-        mask = self.known if role == "known" else self.novel
-        rows = self.rows[mask].assign(wrong=self.flagged[mask] == (role == "known"))
-        rows["class"] = rows.label.astype(object).fillna(rows.set.astype(object))
-        table = rows.groupby("class").wrong.agg(images="size", errors="sum", share="mean")
-        taken_for = rows[rows.wrong].groupby(["class", "prediction"], observed=True).confidence
-        counts = taken_for.agg(["size", "mean"]).reset_index().sort_values("size")
-        commonest = counts.drop_duplicates("class", keep="last").set_index("class")
-        table = table.assign(passed_as=commonest.prediction, confidence=commonest["mean"])
-        return table.sort_values("share", ascending=False, kind="stable").reset_index()
+        rows = np.flatnonzero(self.known if role == "known" else self.novel)
+        wrong = self.flagged[rows] == (role == "known")
+        names, classes = self.analysis.truths.categories, self.analysis.truths.codes[rows]
+        guesses, confidence = (
+            self.rows.prediction.array[rows],
+            self.rows.confidence.to_numpy()[rows],
+        )
+        table = []
+        for number, images in zip(*np.unique(classes, return_counts=True), strict=True):
+            errors = np.flatnonzero(wrong & (classes == number))
+            taken_for, sure = guesses.codes[errors], None
+            guess = np.bincount(taken_for + 1, minlength=1).argmax() - 1
+            if guess >= 0:
+                sure = confidence[errors[taken_for == guess]].mean()
+            passed_as = None if sure is None else guesses.categories[guess]
+            table.append(
+                (names[number], images, len(errors), len(errors) / images, passed_as, sure)
+            )
+        columns = ["class", "images", "errors", "share", "passed_as", "confidence"]
+        return pd.DataFrame(sorted(table, key=lambda entry: -entry[3]), columns=columns)
 
     def table(self, rows: np.ndarray, marks: dict[str, str]) -> pd.DataFrame:
         """The score columns, with the set, label and review mark of each of `rows`."""

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from ood_engine import export, text
+from ood_engine import text
 from ood_engine.figures.comparison import REAL_BELOW
 from ood_engine.figures.scores import histogram
+from ood_engine.workspace import exports
 from ood_engine.workspace.compare import Comparison, Contender
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import components, gallery, state
@@ -43,7 +44,7 @@ def full_table(compared: Comparison, ranking: pd.DataFrame, adopt: Callable[[int
             "for the number of rivals (Holm). Picking the leader here flatters it a little."
         )
         st.download_button(
-            "Download (CSV)", export.to_csv(table), "comparison.csv", on_click="ignore"
+            "Download (CSV)", lambda: exports.csv(table), "comparison.csv", on_click="ignore"
         )
 
 

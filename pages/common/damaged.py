@@ -53,14 +53,8 @@ def cell(plan: Plan, condition: Condition) -> None:
         label_visibility="collapsed",
     )
     positions = views[picked]
-    data = {
-        "cards": _cards(plan, condition, positions),
-        "width": 104,
-        "pageSize": 15,
-        "oneRow": False,
-        "empty": "None here. Choose another view, or another cell.",
-    }
-    _open(plan, positions, components.mount("gallery", data, "cell", ["open"]).open)
+    cards, empty = _cards(plan, condition, positions), "None here. Choose another view or cell."
+    _open(plan, positions, gallery.of_cards(cards, "cell", 104, 15, empty=empty))
 
 
 def _rows(plan: Plan, positions: np.ndarray) -> np.ndarray:
@@ -76,9 +70,10 @@ def _cards(plan: Plan, condition: Condition, positions: np.ndarray) -> dict[str,
     """The usual cards, with the pictures and verdicts of `condition`."""
     sweep, analysis, rows = plan.sweep, plan.verdicts.analysis, _rows(plan, positions)
     outcomes = sweep.outcomes[sweep.key(condition)][positions]
-    images = analysis.rows.iloc[rows]
-    truths = images.label.astype(object).fillna(images.set.astype(object))
-    labels, names = truths.where(images.role == "known", "novel: " + truths).factorize()
+    kinds = np.where(analysis.in_role("known")[rows], "", "novel: ").astype(object)
+    names, labels = np.unique(
+        kinds + np.asarray(analysis.truths[rows], object), return_inverse=True
+    )
     classes = analysis.classes if len(analysis.classes) > 1 else [""]
     cards = gallery.cards(plan.verdicts, rows)
     cards["analysis"] += f"/{condition.corruption}/{condition.severity:g}"

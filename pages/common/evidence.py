@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 _TINY = 96  # pixels; smaller images are enlarged without smoothing, as in galleries
 
 
+def of(verdicts: Verdicts, row: int) -> "Inspection":
+    """It loads PyTorch, so a page draws all else first."""
+    from ood_engine.workspace.inspection import Inspection
+
+    return Inspection(verdicts, row)
+
+
 def plates(verdicts: Verdicts, row: int, inspection: "Inspection | None", heat: bool) -> None:
     """The original, what the model saw and the heat map, as far as they are known yet."""
     sources = [f"/lens/picture/{verdicts.analysis.id}/{row}?size=large", "", ""]

@@ -1,11 +1,12 @@
 """Galleries. Every picture in one opens Inspect."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import streamlit as st
 
+from ood_engine.workspace.review import marks_of
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import components, state
 
@@ -27,16 +28,25 @@ def gallery(
     `flagged`, for each row of the analysis, replaces the verdicts that are drawn.
     """
     rows = rows[:page_size] if one_row else rows
-    data = {
-        "cards": cards(verdicts, rows, flagged) | {"captions": captions and list(captions)},
-        "width": width,
-        "pageSize": page_size,
-        "oneRow": one_row,
-        "empty": empty,
-    }
-    clicked = components.mount("gallery", data, key, ["open"]).open
+    shown = cards(verdicts, rows, flagged) | {"captions": captions and list(captions)}
+    clicked = of_cards(shown, key, width, page_size, one_row=one_row, empty=empty)
     if clicked is not None:
         inspect(verdicts, rows, clicked)
+
+
+def of_cards(
+    shown: dict[str, Any],
+    key: str,
+    width: int,
+    page_size: int,
+    *,
+    one_row: bool = False,
+    empty: str = "No images.",
+    **handlers: Callable[[int], object],
+) -> int | None:
+    """Returns the position of the card that was just clicked, if any."""
+    layout = {"width": width, "pageSize": page_size, "oneRow": one_row, "empty": empty}
+    return components.mount("gallery", {"cards": shown} | layout, key, ["open"], **handlers).open
 
 
 def inspect(verdicts: Verdicts, rows: np.ndarray, position: int) -> None:
@@ -51,25 +61,20 @@ def cards(
 ) -> dict[str, Any]:
     """What `Cards` in pictures.js unpacks."""
     table = verdicts.rows
-    labels, predictions = table.label.cat, table.prediction.cat
+    labels, predictions = table.label.array, table.prediction.array
     sets = [name for name, _ in verdicts.sets]
-    sets += [name for name in table.set.cat.categories if name not in sets]
-    guesses = predictions.codes.to_numpy(int)[rows]
-    marks = np.zeros(len(rows))
-    if marked := state.study().marks:
-        digests = table.digest.iloc[rows]
-        for number, mark in enumerate(("novel", "fine"), start=1):
-            marks[digests.isin([d for d, m in marked.items() if m == mark]).to_numpy()] = number
+    sets += [name for name in table.set.array.categories if name not in sets]
+    guesses = predictions.codes[rows].astype(int)
+    marks = marks_of(state.study(), verdicts.analysis, rows)
+    set_numbers = np.array([sets.index(name) for name in table.set.array.categories])
     return {
         "analysis": verdicts.analysis.id,
         "names": ["", *labels.categories, *predictions.categories],
         "sets": sets,
         "columns": {
             "row": components.packed(rows, "int32"),
-            "set": components.packed(
-                table.set.cat.set_categories(sets).cat.codes.iloc[rows], "uint8"
-            ),
-            "label": components.packed(labels.codes.to_numpy(int)[rows] + 1, "uint16"),
+            "set": components.packed(set_numbers[table.set.array.codes[rows]], "uint8"),
+            "label": components.packed(labels.codes[rows].astype(int) + 1, "uint16"),
             "prediction": components.packed(
                 np.where(guesses < 0, 0, guesses + 1 + len(labels.categories)), "uint16"
             ),
@@ -77,6 +82,6 @@ def cards(
             "flagged": components.packed(
                 (verdicts.flagged if flagged is None else flagged)[rows], "uint8"
             ),
-            "mark": components.packed(marks, "uint8"),
+            "mark": components.packed((marks == "novel") + 2 * (marks == "fine"), "uint8"),
         },
     }

@@ -49,11 +49,11 @@ def _panel(name: str, response: Response, false_alarm: float) -> dict[str, Any]:
 
     by_direction = zip(response.outliers, response.regrets, response.fpr95(), strict=True)
     pairs = dict.fromkeys(("unperturbed", "perturbed"), (known, response.outliers[0, 0]))
-    roc = figures.roc_curves(pairs, {"unperturbed": style.NEUTRAL, "perturbed": style.NOVEL}, 220)
+    colours = {"unperturbed": style.NEUTRAL, "perturbed": style.NOVEL}
     return {
         "name": name,
         "histogram": figures.histogram(sets, threshold, edges=edges, height=220).to_json(),
-        "roc": roc.update_layout(yaxis_title_text="Outliers caught").to_json(),
+        "roc": figures.roc_curves(pairs, colours, 220, "Outliers caught").to_json(),
         "frames": [list(map(frame, *stops)) for stops in by_direction],
     }
 

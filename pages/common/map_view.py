@@ -102,7 +102,7 @@ def _groups(verdicts: Verdicts, colouring: str) -> list[figures.Group]:
     if colouring == "Score":
         return figures.by_score(verdicts.judged, verdicts.p_values)
     if colouring == "Class":
-        return figures.by_class(maps.classes_of(analysis))
+        return figures.by_class(analysis.class_of_rows)
     if colouring == "Set":
         sets = {key: analysis.in_set(key[0]) for key in analysis.sets.items()}
         return figures.by_set({("reference", "reference"): ~verdicts.judged} | sets)

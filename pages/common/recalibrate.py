@@ -25,15 +25,12 @@ def offer(verdicts: Verdicts, name: str) -> None:
     # Verdicts are hidden, so that they do not sway the choice.
     cards = gallery.cards(verdicts, sample, flagged=np.zeros_like(verdicts.flagged))
     cards["columns"]["mark"] = components.packed(is_struck, "uint8")
-    data = {
-        "cards": cards,
-        "width": 90,
-        "pageSize": _SAMPLE,
-        "oneRow": False,
-        "empty": "No images.",
-    }
-    components.mount(
-        "gallery", data, f"sample-{name}", open=lambda at: struck.symmetric_difference_update({at})
+    gallery.of_cards(
+        cards,
+        f"sample-{name}",
+        90,
+        _SAMPLE,
+        open=lambda at: struck.symmetric_difference_update({at}),
     )
     confirmed = sample[~is_struck]
     label = f"The other {len(confirmed):,} are known: recalibrate"

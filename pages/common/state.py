@@ -71,7 +71,7 @@ def ready_verdicts(model: str | None = None) -> Verdicts | None:
         return None
     analysis = Analysis.open(job.id)
     method = analysis.methods.get(current.method, analysis.methods["auto"])
-    return Verdicts(analysis, method, max(current.false_alarm, method.calibration.lowest_rate))
+    return Verdicts.of(analysis, method, current.false_alarm)
 
 
 def verdicts(model: str | None = None) -> Verdicts:

@@ -53,8 +53,7 @@ def verdicts_of(model: str, method: str | None) -> Verdicts | None:
         waiting.watch(state.analysis_job(model), f"Analysing with {model}")
         return None
     chosen = found.analysis.methods.get(method or "", found.method)
-    rate = max(state.study().false_alarm, chosen.calibration.lowest_rate)
-    return Verdicts(found.analysis, chosen, rate)
+    return Verdicts.of(found.analysis, chosen, state.study().false_alarm)
 
 
 def kept(name: str) -> dict[str, Any]:

@@ -98,8 +98,6 @@ def _the_trade(verdicts: Verdicts) -> None:
 
 
 def _why(verdicts: Verdicts) -> None:
-    from ood_engine.workspace.inspection import Inspection
-
     caught = verdicts.novel & verdicts.flagged
     row = int(verdicts.surest_first(np.flatnonzero(caught if caught.any() else verdicts.novel))[0])
     image = verdicts.rows.iloc[row]
@@ -108,7 +106,7 @@ def _why(verdicts: Verdicts) -> None:
         "But **even the closest things it has learnt look nothing like it**. "
         + rarity(verdicts.p_values[row])
     )
-    inspection = Inspection(verdicts, row)
+    inspection = evidence.of(verdicts, row)
     with st.container(width=620):
         evidence.plates(verdicts, row, inspection, heat=True)
     evidence.neighbours(inspection)

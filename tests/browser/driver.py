@@ -12,9 +12,9 @@ import httpx
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-PATIENCE = int(
-    os.environ.get("BROWSER_PATIENCE_MS", 120_000)
-)  # a busy machine must not fail a test
+# A busy machine must not fail a test.
+PATIENCE = int(os.environ.get("BROWSER_PATIENCE_MS", 120_000))
+QUIET = 400  # milliseconds without activity, after which a page has settled
 expect.set_options(timeout=PATIENCE)
 
 
@@ -70,14 +70,14 @@ def new_page(browser, width=1440, height=1000, scheme="light"):
 
 def settle(page):
     """Wait until no script is running and no job is in progress."""
-    idle = """() => {
+    idle = """(quiet) => {
         const busy = !document.querySelector('[data-test-script-state="notRunning"] h1')
             || document.querySelector('[data-testid="stMain"] [data-testid="stProgress"]');
         if (busy) window.busyAt = performance.now();
-        return performance.now() - window.busyAt > 400;
+        return performance.now() - window.busyAt > quiet;
     }"""
     page.evaluate("window.busyAt = performance.now()")
-    page.wait_for_function(idle, polling=50)
+    page.wait_for_function(idle, arg=QUIET, polling=50)
 
 
 def choose(page, label, option):

@@ -9,7 +9,7 @@ from ood_engine import Detector
 from ood_engine.errors import UserError
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.workspace import analysis as analyses
-from ood_engine.workspace import maps, review, runner, worker
+from ood_engine.workspace import inspection, maps, review, runner, worker
 from ood_engine.workspace.analysis import Analysis
 from ood_engine.workspace.inspection import Inspection
 from ood_engine.workspace.study import Study
@@ -139,5 +139,6 @@ def test_inspection_tells_a_dark_picture_from_a_new_thing(study, shapes, tmp_pat
     assert 0 not in Inspection(verdicts, 0).neighbours
 
     (tmp_path / "dark.png").unlink()
+    inspection._sight.cache_clear()
     with pytest.raises(UserError, match="No such file"):
         Inspection(verdicts, dark.row).diagnosis()
