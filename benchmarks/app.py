@@ -4,7 +4,6 @@ python -m benchmarks.app [--sizes 10000 100000]
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import time
@@ -21,7 +20,6 @@ from tests.browser.driver import QUIET, chromium, new_page, running_app, settle
 
 PAGES = ["", "data", "detect", "inspect", "map?view=Linear", "compare", "train", "doe"]
 PAGES += ["robustness", "few", "share"]
-METHODS = ("Energy", "ViM") * 3
 # From the last click to the frame after the script has ended and the screen has stopped changing.
 STOPWATCH = """() => {
     const app = document.querySelector("[data-test-script-state]");
@@ -54,30 +52,27 @@ def large_study(folder: Path, count: int) -> None:
     study.save()
 
 
-def change_method(page: Page) -> float:
-    """The median milliseconds that the page takes to follow the sidebar's method."""
+def change_method(page: Page) -> np.ndarray:
+    """Median milliseconds: of the server's processor time, and of the wait that a user sees."""
+    (server,) = (child for child in psutil.Process().children() if "ood_engine" in child.cmdline())
     page.evaluate(STOPWATCH)
     box = page.get_by_test_id("stSidebar").get_by_role("combobox", name="Method")
     times = []
-    for method in METHODS:
+    for method in ("Energy", "ViM") * 3:
         box.click()
         box.fill(method)
+        before = sum(server.cpu_times()[:2])
         page.get_by_role("option", name=method).first.click()
         page.wait_for_function("window.took")
         settle(page)
-        times.append(page.evaluate("window.took"))
-    return statistics.median(times)
+        times.append((1000 * (sum(server.cpu_times()[:2]) - before), page.evaluate("window.took")))
+    return np.median(times, axis=0)
 
 
 def visit(page: Page, url: str) -> list[str]:
-    """The first visit, with the jobs that it starts; then for a change of method the processor
-    time of the server, and the wait that a user sees."""
+    """The first visit, with the jobs that it starts, and then a change of method."""
     first = seconds(lambda: (page.goto(url), settle(page))) - QUIET / 1000
-    (server,) = (child for child in psutil.Process().children() if "ood_engine" in child.cmdline())
-    before = sum(server.cpu_times()[:2])
-    waited = change_method(page)
-    rerun = (sum(server.cpu_times()[:2]) - before) / len(METHODS)
-    return [f"{first:.1f}", f"{1000 * rerun:.0f}", f"{waited:.0f}"]
+    return [f"{first:.1f}", *(f"{milliseconds:.0f}" for milliseconds in change_method(page))]
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from ood_engine.errors import UserError
 from ood_engine.models import gpu_jpeg
 from ood_engine.models.architectures import Architecture
 from ood_engine.models.fast import Fast, Precisions, precisions
-from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.models.preprocessing import SMALL_IMAGE, Preprocessing
 
 
 class ImageEncoder:
@@ -57,8 +57,10 @@ class ImageEncoder:
     @cached_property
     def rough(self) -> "ImageEncoder | None":
         """A quicker twin, if the hardware has one. Its close calls need a second look."""
+        if self._rough_dtype is None or self.preprocessing.size <= SMALL_IMAGE:
+            return None  # a network for small images is not what takes the time
         parts = (self.architecture, self.network, self.preprocessing, self.device)
-        return ImageEncoder(*parts, self._rough_dtype) if self._rough_dtype else None
+        return ImageEncoder(*parts, self._rough_dtype)
 
     @cached_property
     def key(self) -> str:

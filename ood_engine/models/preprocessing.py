@@ -12,6 +12,7 @@ from ood_engine.errors import UserError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+SMALL_IMAGE = 64  # pixels; networks for such images are quick, and trained otherwise
 _MOST_MEAN = 10
 
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-SMALL_IMAGE = 64  # pixels; resampling would blur what little such an image holds
+from ood_engine.models.preprocessing import SMALL_IMAGE
 
 
 def augment(pixels: Tensor, size: int, shift: float, flip: bool) -> Tensor:
@@ -22,5 +22,7 @@ def augment(pixels: Tensor, size: int, shift: float, flip: bool) -> Tensor:
     if flip:
         across = torch.where(draws[3] < 0.5, -across, across)
     grid = torch.stack(torch.broadcast_tensors(across[:, None, :], down[:, :, None]), dim=3)
-    mode = "bicubic" if size > SMALL_IMAGE else "nearest"
+    mode = (
+        "bicubic" if size > SMALL_IMAGE else "nearest"
+    )  # which does not blur what little there is
     return F.grid_sample(pixels.float(), grid, mode, "reflection", align_corners=False)

@@ -12,11 +12,11 @@ from ood_engine.fitting import Fitting
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
+from ood_engine.models.preprocessing import SMALL_IMAGE
 from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.retraining import Sets
 from ood_engine.scorers import make_scorer
 from ood_engine.training import material
-from ood_engine.training.augment import SMALL_IMAGE
 from ood_engine.training.losses import regret
 from ood_engine.training.stress import Stress
 from ood_engine.workspace.jobs import Job

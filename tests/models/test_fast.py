@@ -8,6 +8,7 @@ import torch
 from ood_engine import Detector
 from ood_engine.models.fast import Fast, precisions
 from tests.emulation import bfloat16_cpu
+from tests.samples import tiny_model
 
 FULL, HALF = torch.float32, torch.bfloat16
 
@@ -41,10 +42,11 @@ def test_only_transformers_are_trusted_in_bfloat16():
 
 
 def test_rough_scoring_keeps_the_verdicts_of_full_precision(shapes, tmp_path, monkeypatch):
-    images = [shapes / "known", shapes / "novel"]
+    images, tiny = [shapes / "known", shapes / "novel"], tiny_model()
     with monkeypatch.context() as patch:
         patch.setenv("OOD_LENS_PRECISION", "fp32")
-        exact = Detector.fit(shapes / "reference", shapes / "tiny.model", "knn")
+        model = dataclasses.replace(tiny, encoder=tiny.encoder.with_preprocessing(size=72))
+        exact = Detector.fit(shapes / "reference", model, "knn")
         exact.save(tmp_path / "saved")
         scores = exact.score(images).score.to_numpy()
     with bfloat16_cpu():
