@@ -24,5 +24,5 @@ def augment(pixels: Tensor, size: int, shift: float, flip: bool) -> Tensor:
     grid = torch.stack(torch.broadcast_tensors(across[:, None, :], down[:, :, None]), dim=3)
     mode = (
         "bicubic" if size > SMALL_IMAGE else "nearest"
-    )  # which does not blur what little there is
+    )  # no blur where pixels are few
     return F.grid_sample(pixels.float(), grid, mode, "reflection", align_corners=False)
