@@ -74,4 +74,6 @@ def provenance(notes: Mapping[str, Any]) -> str:
         words += f" and {text.count(notes['outliers'], noun)}"
     if notes["held_out"]:
         words += f"; {notes['held_out']:,} more were held out to set its threshold"
+    if notes["held_out"] > notes["images"] / 3:
+        words += ". Learning from so few costs accuracy: with a calibration set, all would train"
     return f"{words}."

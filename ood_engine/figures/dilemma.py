@@ -11,13 +11,16 @@ from ood_engine.corruptions.catalogue import Condition
 from ood_engine.figures import style
 
 
-def dilemma(models: pd.DataFrame, condition: Condition) -> go.Figure:
+def dilemma(models: pd.DataFrame, condition: Condition, plainly: bool = False) -> go.Figure:
     """A point for each row of `robustness.dilemma.compare`, with an arrow from its base."""
+    across, up = f"Robust → accuracy under {condition}", "Sensitive → AUROC on clean images"
+    if plainly:
+        across, up = "Noisy pictures named right →", "Spots the unfamiliar (1 is perfect) →"
     figure = style.figure(
         height=460,
         showlegend=False,
-        xaxis=style.axis(f"Robust → accuracy under {condition}", tickformat=".1~%"),
-        yaxis=style.axis("Sensitive → AUROC on clean images"),
+        xaxis=style.axis(across, tickformat=".1~%"),
+        yaxis=style.axis(up),
     )
     colours = itertools.cycle(style.SERIES)
     for name, model in models.iterrows():

@@ -14,6 +14,7 @@ from ood_engine.projection.layout import Layout
 MOST_CLASSES = 30  # more ellipses, names or colours than this only hide one another
 # The eight colours of all figures first; the others are told apart by their names on the map.
 _CLASS_COLOURS = [*style.SERIES, "#7A5230", "#6BBF59", "#3F51B5", "#0B6E66", "#F08A5D", "#8E2F8E"]
+_LETTER_WIDTH, _LINE_HEIGHT = 6.5, 13  # pixels
 _P_VALUES = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01)
 _SCORE_COLOURS = ("#2F86C9", "#62B0C9", "#9DBE7E", "#D9C23A", "#E69F00", "#E3653F", "#C2256B")
 
@@ -80,6 +81,7 @@ def map_figure(
     colours = {group.name: group.colour for group in groups}
     has_room = len(layout.classes) <= MOST_CLASSES
     shapes, notes = _classes(layout, colours) if ellipses and has_room else ([], [])
+    _part(notes, (high - low + 2 * margin) / (1.2 * height, 0.9 * height))
     if marker is not None:
         x, y = layout.xy[marker].tolist()
         pointer = {"arrowcolor": style.NOVEL, "arrowhead": 2, "arrowwidth": 2.5, "standoff": 2}
@@ -137,3 +139,16 @@ def _classes(layout: Layout, colours: Mapping[str, str]) -> tuple[list[Any], lis
             {"x": x, "y": y, "text": f"<b>{text.plotly(name[:30])}</b>", "showarrow": False}
         )
     return shapes, names
+
+
+def _part(names: list[Any], pixel: np.ndarray) -> None:
+    """Move each name down until it clears those above it. `pixel` is about one, across and up."""
+    placed: list[tuple[float, float, float]] = []
+    for name in sorted(names, key=lambda name: -name["y"]):
+        x, wanted = name["x"] / pixel[0], name["y"] / pixel[1]
+        y, half_width = wanted, _LETTER_WIDTH * len(name["text"].removeprefix("<b>")[:-4]) / 2
+        for other_x, other_y, other_half_width in placed:
+            if abs(x - other_x) < half_width + other_half_width:
+                y = min(y, other_y - _LINE_HEIGHT)
+        placed.append((x, y, half_width))
+        name["yshift"] = round(y - wanted)

@@ -44,6 +44,7 @@ def write_report(
         "percent": text.percent,
         "of_100": text.of_100,
         "count": text.count,
+        "some": text.some,
         "plain": lambda figure: json.loads(figure.to_json()),
     }
     page = environment.get_template("template.html").render(

@@ -22,7 +22,5 @@ def augment(pixels: Tensor, size: int, shift: float, flip: bool) -> Tensor:
     if flip:
         across = torch.where(draws[3] < 0.5, -across, across)
     grid = torch.stack(torch.broadcast_tensors(across[:, None, :], down[:, :, None]), dim=3)
-    mode = (
-        "bicubic" if size > SMALL_IMAGE else "nearest"
-    )  # no blur where pixels are few
+    mode = "bicubic" if size > SMALL_IMAGE else "nearest"  # no blur where pixels are few
     return F.grid_sample(pixels.float(), grid, mode, "reflection", align_corners=False)

@@ -73,7 +73,7 @@ def softmax_against_energy(verdicts: Verdicts) -> None:
 
 def disagreements(verdicts: Verdicts, compared: Comparison, names: dict[Contender, str]) -> None:
     st.subheader("Where two methods disagree")
-    ranked, columns = list(names), st.columns(2)
+    ranked, columns = list(names), st.columns(2, gap="large")
     in_use = Contender(state.study().model, verdicts.method.name)
     starts = (ranked.index(in_use), len(ranked) - 1 if ranked[0] == in_use else 0)
     chosen = [

@@ -49,8 +49,16 @@ def draw(verdicts: Verdicts, images: int) -> None:
 
 def in_brief() -> None:
     """The chart alone, for the demo's models that learnt from outliers."""
-    models = [name for name in _OUTLIER_MODELS if name in state.study().models]
-    _chart(models, True, USUAL_NOISE, DEFAULT_IMAGES)
+    _chart(_outlier_models(), True, USUAL_NOISE, DEFAULT_IMAGES, plainly=True)
+
+
+def prepare_brief() -> None:
+    for name in _outlier_models():
+        state.analysis_job(name)
+
+
+def _outlier_models() -> list[str]:
+    return [name for name in _OUTLIER_MODELS if name in state.study().models]
 
 
 def _choose_damage() -> Condition:
@@ -74,7 +82,9 @@ def _measured(model: str, own: bool, condition: Condition, images: int) -> Plan 
     return sweeps.so_far(Plan(found, [condition._replace(severity=0), condition], images), model)
 
 
-def _chart(names: list[str], own: bool, condition: Condition, images: int) -> pd.DataFrame | None:
+def _chart(
+    names: list[str], own: bool, condition: Condition, images: int, plainly: bool = False
+) -> pd.DataFrame | None:
     """Draws the models that are measured so far, and returns their figures."""
     with st.container():
         plans = {name: plan for name in names if (plan := _measured(name, own, condition, images))}
@@ -85,7 +95,7 @@ def _chart(names: list[str], own: bool, condition: Condition, images: int) -> pd
     models = compare(tables, {name: notes[name].get("base") for name in plans}, condition)
     models["method"] = [plan.verdicts.method.title for plan in plans.values()]
     models["auto"] = [_automatic_auroc(plan) for plan in plans.values()]
-    components.chart(dilemma(models, condition), "dilemma")
+    components.chart(dilemma(models, condition, plainly), "dilemma")
     return models
 
 

@@ -35,6 +35,7 @@ def show(number: int) -> None:
     if not (verdicts.known.any() and verdicts.novel.any()):
         state.stop_with("The tour needs the demo's own sets. Delete the demo and bring it back.")
     draw(verdicts)
+    dilemma_view.prepare_brief()  # for the last step, while the others are being read
 
 
 def _go(number: int) -> None:
@@ -91,7 +92,7 @@ def _the_trade(verdicts: Verdicts) -> None:
         "Clothes flagged by mistake": verdicts.known & verdicts.flagged,
         "Unfamiliar images missed": verdicts.novel & ~verdicts.flagged,
     }
-    for column, (title, rows) in zip(st.columns(2), mistakes.items(), strict=True):
+    for column, (title, rows) in zip(st.columns(2, gap="large"), mistakes.items(), strict=True):
         with column:
             st.markdown(f"**{title}: {rows.sum():,}**")
             gallery.gallery(verdicts, np.flatnonzero(rows), f"tour-{title[0]}", one_row=True)
@@ -120,7 +121,7 @@ def _training(verdicts: Verdicts) -> None:
     )
     dilemma_view.in_brief()
     st.caption(
-        "Here “Plain” goes by the untrained model's own confidence. The score of the earlier "
+        "Here “Plain” goes by the original model's own confidence. The score of the earlier "
         "steps needs no training and costs no accuracy, so try that first."
     )
 

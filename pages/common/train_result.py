@@ -20,6 +20,7 @@ def draw(name: str, notes: dict[str, Any]) -> None:
 
     words, is_worse = before_after.verdict(changes)
     (st.warning if is_worse else st.success)(text.markdown(words))
+    st.caption(before_after.provenance(notes))
     if not pair[name].novel.any():
         st.caption("Detection was not measured. Add a novel set on Data and model to see it.")
     with st.container(horizontal=True):
@@ -36,7 +37,6 @@ def draw(name: str, notes: dict[str, Any]) -> None:
         with column:
             _scores("After" if model == name else "Before", str(model), verdicts)
     with st.expander("How it was trained"):
-        st.write(before_after.provenance(notes))
         components.chart(losses(notes["history"], len(notes["history"])), "losses")
         st.json(notes["settings"], expanded=2)
 

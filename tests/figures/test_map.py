@@ -29,3 +29,12 @@ def test_a_score_band_starts_at_its_own_rarity():
     groups = figures.by_score(np.ones(4, bool), np.array([0.9, 0.051, 0.05, 0.001]))
     bands = [group.name for group in groups if group.members.any()]
     assert bands == ["ordinary", "1 in 10", "1 in 20", "1 in 100 or rarer"]
+
+
+def test_class_names_that_would_overlap_are_moved_apart():
+    centres = np.array([[0, 0], [0.01, 0], [0, 0.01], [0.9, 0]])
+    corners = np.array([[-1.0, -1], [1, 1]])
+    layout = Layout(corners, ["Pear", "Plum", "Lime", "Kiwi"], centres, [np.eye(2)] * 4, "", 2)
+    everything = np.ones(2, bool)
+    figure = figures.map_figure(layout, figures.by_verdict(everything, ~everything), ~everything)
+    assert [name.yshift for name in figure.layout.annotations] == [-11, -24, 0, 0]
