@@ -84,7 +84,8 @@ def read_columns(table: pd.DataFrame, decimal: str | None = None) -> Columns:
 
 def _numbers_among(words: Mapping[str, pd.Series], decimal: str | None) -> dict[str, pd.Series]:
     """The columns that are mostly numbers, all read with one decimal mark."""
-    point, comma = ({n: _parse(cells, mark) for n, cells in words.items()} for mark in ".,")
+    signed = {name: _with_leading_minus(cells) for name, cells in words.items()}
+    point, comma = ({n: _parse(cells, mark) for n, cells in signed.items()} for mark in ".,")
     names = [n for n in words if point[n].fillna(comma[n]).count() > _MOSTLY * words[n].count()]
     if decimal is None:
         lead = sum(int(comma[name].count() - point[name].count()) for name in names)
@@ -103,6 +104,12 @@ def _numbers_among(words: Mapping[str, pd.Series], decimal: str | None) -> dict[
                 "or empty that cell, remove its row, or ignore the column."
             )
     return {name: read[name] for name in names}
+
+
+def _with_leading_minus(cells: pd.Series) -> pd.Series:
+    """Accounts write a negative number as (12.5) or 12.5-."""
+    is_negative = cells.str.fullmatch(r"\([0-9][^()]*\)|[0-9][^-]*-", na=False)
+    return cells.mask(is_negative, "-" + cells[is_negative].str.strip("()-"))
 
 
 def _parse(cells: pd.Series, decimal: str) -> pd.Series:

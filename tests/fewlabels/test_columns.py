@@ -90,3 +90,9 @@ def test_vectors_flag_gaps_spread_categories_and_end_in_isolation():
     assert vectors[:, 1].nonzero()[0].tolist() == [18]
     assert vectors[:2, 2:4].tolist() == [[1, 0], [0, 1]]
     assert vectors[:, -1].argmax() == 19
+
+
+def test_negative_numbers_as_accounts_write_them():
+    cells = ["(1,200.50)", "3.25-", "7.5", "(2)", "-1e-3", "+.5"]
+    found = read_columns(pd.DataFrame({"balance": cells}, dtype="string"))
+    assert found.numbers.balance.tolist() == [-1200.5, -3.25, 7.5, -2, -0.001, 0.5]
