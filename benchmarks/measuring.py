@@ -1,5 +1,6 @@
 """What the benchmarks share: timing, cold caches and Markdown tables."""
 
+import gc
 import os
 import tempfile
 import time
@@ -10,6 +11,7 @@ from unittest import mock
 
 
 def seconds(work: Callable[[], object]) -> float:
+    gc.collect()  # or it would fall on whichever side happens to set it off
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
