@@ -42,6 +42,7 @@ def test_only_transformers_are_trusted_in_bfloat16():
 
 
 def test_rough_scoring_keeps_the_verdicts_of_full_precision(shapes, tmp_path, monkeypatch):
+    monkeypatch.setenv("OOD_LENS_DEVICE", "cpu")
     images, tiny = [shapes / "known", shapes / "novel"], tiny_model()
     with monkeypatch.context() as patch:
         patch.setenv("OOD_LENS_PRECISION", "fp32")
