@@ -41,7 +41,9 @@ def sweep(
     conditions = grid() if conditions is None else conditions
 
     def sampled(name: str, sources: Iterable[Source]) -> Encoded:
-        shortlists = (_shortlist(detector, require_images(s, name), images) for s in sources)
+        shortlists = (
+            _shortlist(detector, require_images(s, name), images, progress) for s in sources
+        )
         whole = Encoded.join([unseen_images(detector, name, s, progress)[0] for s in shortlists])
         return whole.take(sample(whole.digests, images))
 
@@ -58,7 +60,7 @@ def sweep(
     return measure(detector, chosen, counts[0], conditions, seed=seed, progress=progress)
 
 
-def _shortlist(detector: Detector, images: ImageSet, wanted: int) -> ImageSet:
+def _shortlist(detector: Detector, images: ImageSet, wanted: int, progress: Progress) -> ImageSet:
     """The images up to the last that a sample will take, so that the others need not be encoded.
     Those that will be left out stay in, to be reported."""
     if len(images) <= wanted:
@@ -74,7 +76,8 @@ def _shortlist(detector: Detector, images: ImageSet, wanted: int) -> ImageSet:
     fresh = (at for at in sample(digests, len(digests)) if digests[at] and digests[at] not in used)
     while wanted > 0 and (more := [images.items[at] for at in itertools.islice(fresh, wanted)]):
         items += more
-        wanted -= int(encode(detector.model.encoder, more).ok.sum())  # some may not decode
+        encoded = encode(detector.model.encoder, more, progress, "Reading the sample")
+        wanted -= int(encoded.ok.sum())  # some may not decode
     return ImageSet(items, images.skipped)
 
 
