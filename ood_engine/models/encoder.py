@@ -18,7 +18,7 @@ from ood_engine.device import default_device
 from ood_engine.errors import UserError
 from ood_engine.models import gpu_jpeg
 from ood_engine.models.architectures import Architecture
-from ood_engine.models.fast import Fast, Precisions, precisions
+from ood_engine.models.fast import Fast, precisions
 from ood_engine.models.preprocessing import SMALL_IMAGE, Preprocessing
 
 
@@ -40,10 +40,10 @@ class ImageEncoder:
         self.network = network.eval().float().to(self.device)
         # A user's own module may assume plain layout and full precision.
         self._is_as_written = architecture.library == "custom"
-        chosen = dtype or (torch.float32 if self._is_as_written else None)
-        self.dtype, self._rough_dtype = (
-            Precisions(chosen) if chosen else precisions(network, self.device)
-        )
+        if dtype or self._is_as_written:
+            self.dtype, self._rough_dtype = dtype or torch.float32, None
+        else:
+            self.dtype, self._rough_dtype = precisions(network, self.device)
         self.jpeg_decoder = gpu_jpeg.decoder_for(self.device)
         # Larger buffers would go back to the system after every layer, and be paged in afresh.
         is_bulky = self.device.type == "cpu" and self.dtype == torch.float32

@@ -147,7 +147,7 @@ def _prepare(
 def _decode(encoder: ImageEncoder, batch: _Batch, raws: dict[str, Raw]) -> None:
     preprocessing, device = encoder.preprocessing, encoder.device
     if decoder := encoder.jpeg_decoder:
-        for jpegs in list(gpu_jpeg.batches(raws, preprocessing)):
+        for jpegs in gpu_jpeg.batches(raws, preprocessing):
             # If it fails, the main decoder below tells which file is at fault, and why.
             with suppress(RuntimeError, ImportError):
                 files = list(jpegs.values())

@@ -20,8 +20,8 @@ class _Sight:
 
     def __init__(self, analysis: Analysis, row: int) -> None:
         self._analysis, self._row, self._explainer = analysis, row, _explainer(analysis)
-        features = np.array(analysis.features[row])
-        self.neighbours = self._explainer.neighbours(features, regions.MATCHES, but=row)
+        self.features = np.array(analysis.features[row])
+        self.neighbours = self._explainer.neighbours(self.features, regions.MATCHES, but=row)
 
     @cached_property
     def pixels(self) -> np.ndarray:
@@ -44,11 +44,10 @@ class Inspection:
         self.verdicts, self.row = verdicts, row
         self._analysis = verdicts.analysis
         self._explainer, self._sight = _explainer(self._analysis), _sight(self._analysis, row)
-        self._features = np.array(self._analysis.features[row])
         self.neighbours = self._sight.neighbours
 
     def top_classes(self) -> dict[str, float]:
-        return self._explainer.top_classes(self._features)
+        return self._explainer.top_classes(self._sight.features)
 
     def p_values(self) -> dict[str, float]:
         """By the title of each method. A reference image has none unless it was held out."""
@@ -66,11 +65,11 @@ class Inspection:
             known: verdicts.known if verdicts.known.any() else ~verdicts.judged,
             "typical novel": verdicts.novel,
         }
-        found = {"this image": self._explainer.uncertainty(self._features[None])}
+        found = {"this image": self._explainer.uncertainty(self._sight.features[None])}
         for name, mask in peers.items():
             if len(rows := np.flatnonzero(mask)):
-                sample = rows[:: 1 + len(rows) // _TYPICAL_OF]
-                found[name] = _uncertainty(self._analysis, tuple(sample.tolist()))
+                sample = self._analysis.features[rows[:: 1 + len(rows) // _TYPICAL_OF]]
+                found[name] = self._explainer.uncertainty(sample)
         return found
 
     @property
@@ -110,8 +109,3 @@ class Inspection:
 def _explainer(analysis: Analysis) -> Explainer:
     features = analysis.features[analysis.in_role("reference")]
     return Explainer(analysis.model, features, analysis.item)
-
-
-@functools.lru_cache(maxsize=4)
-def _uncertainty(analysis: Analysis, rows: tuple[int, ...]) -> tuple[float, float]:
-    return _explainer(analysis).uncertainty(analysis.features[list(rows)])
