@@ -5,11 +5,11 @@ import traceback
 import streamlit as st
 from starlette.middleware import Middleware
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.errors import UserError, one_line
-from ood_engine.files import ASSETS
-from ood_engine.web.guard import Guard
-from ood_engine.web.routes import app_routes
+from ood_engine.serving.guard import Guard
+from ood_engine.storage.files import ASSETS
+from ood_engine.workspace.routes import app_routes
 from pages.common import map_view, sidebar
 
 # The script in pages/, the title and the icon.

@@ -14,7 +14,7 @@ import psutil
 from playwright.sync_api import Page
 
 from benchmarks.measuring import cold_workspace, header, row, seconds
-from ood_engine.files import locate
+from ood_engine.storage.files import locate
 from ood_engine.workspace.demo import create_demo
 from tests.browser.driver import QUIET, chromium, new_page, running_app, settle
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from skimage import data
 
+from ood_engine.common.device import default_device
 from ood_engine.corruptions.apply import corrupt
 from ood_engine.corruptions.catalogue import COMMON, SEVERITIES
-from ood_engine.device import default_device
 from ood_engine.models.preprocessing import Preprocessing, as_batch
 
 

@@ -13,12 +13,12 @@ import torch
 from PIL import Image
 from scipy import ndimage
 
+from ood_engine.calibration.fitting import Fitting
+from ood_engine.calibration.lookalikes import split
 from ood_engine.data.items import Item
 from ood_engine.data.sources import open_images
 from ood_engine.explain.explainer import Explainer
 from ood_engine.explain.regions import MATCHES
-from ood_engine.fitting import Fitting
-from ood_engine.lookalikes import split
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.spec import load_model

@@ -25,14 +25,14 @@ from pyod.models.iforest import IForest
 from pyod.models.xgbod import XGBOD
 from sklearn.preprocessing import MinMaxScaler
 
-from ood_engine import metrics
 from ood_engine.fewlabels import protocol
 from ood_engine.fewlabels.columns import Columns
 from ood_engine.fewlabels.encoding import RowEncoder
 from ood_engine.fewlabels.suggest import most_useful
 from ood_engine.fewlabels.table import learn
+from ood_engine.models.overlap.settings import LOSSES, NETWORKS, Settings, published, recommended
+from ood_engine.stats import metrics
 from ood_engine.training.overlap.fit import fit
-from ood_engine.training.overlap.settings import LOSSES, NETWORKS, Settings, published, recommended
 from ood_engine.workspace import analysis as analyses
 from ood_engine.workspace import lessons, runner, worker
 from ood_engine.workspace import study as studies

@@ -19,10 +19,10 @@ import numpy as np
 from sklearn.manifold import trustworthiness
 
 from ood_engine.data.sources import open_images
-from ood_engine.files import ASSETS, workspace_root
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.projection.manifold import umap_layout
+from ood_engine.storage.files import ASSETS, workspace_root
 from ood_engine.workspace.study import Study
 from tests.browser import driver, mapping
 

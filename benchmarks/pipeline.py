@@ -22,7 +22,7 @@ from torchvision.datasets import ImageFolder
 
 from benchmarks.measuring import cold_workspace, header, row, seconds
 from ood_engine import Detector
-from ood_engine.device import default_device, fast_dtype
+from ood_engine.common.device import default_device, fast_dtype
 
 _DISTINCT = 64
 

@@ -16,9 +16,9 @@ import torch
 
 from benchmarks.measuring import header, row
 from ood_engine import Detector
+from ood_engine.common.device import default_device, fast_dtype
 from ood_engine.data.sources import open_images
-from ood_engine.device import default_device, fast_dtype
-from ood_engine.metrics import auroc
+from ood_engine.stats.metrics import auroc
 from tests.emulation import bfloat16_cpu
 
 METHODS = ("auto", "knn", "mahalanobis++", "energy")

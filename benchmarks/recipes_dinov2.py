@@ -15,10 +15,10 @@ import torch
 
 from benchmarks import trials
 from benchmarks.recipes import DETECTION
+from ood_engine.calibration.lookalikes import look_alike_groups, split
 from ood_engine.data import content
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.sources import open_images
-from ood_engine.lookalikes import look_alike_groups, split
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import as_batch
 from ood_engine.models.probe import fit_probe

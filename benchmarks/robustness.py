@@ -7,7 +7,8 @@ import time
 
 import pandas as pd
 
-from ood_engine import Detector, text
+from ood_engine import Detector
+from ood_engine.common import text
 from ood_engine.corruptions.catalogue import SIGMA, Condition, grid
 from ood_engine.models.model import Model
 from ood_engine.robustness.dilemma import compare, own_method

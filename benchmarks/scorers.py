@@ -7,7 +7,7 @@ import torch
 from pytorch_ood import detector as peers
 
 from benchmarks.measuring import header, row, seconds
-from ood_engine.device import default_device, fast_dtype
+from ood_engine.common.device import default_device, fast_dtype
 from ood_engine.models.heads import LinearHead
 from ood_engine.scorers import Reference, make_scorer
 

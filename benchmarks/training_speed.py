@@ -18,9 +18,9 @@ from torch import Tensor, nn
 
 from benchmarks.trials import print_header, print_row
 from ood_engine.data.sources import open_images
-from ood_engine.files import write_json
 from ood_engine.models.spec import load_model
 from ood_engine.retraining import Retraining, Sets
+from ood_engine.storage.files import write_json
 from ood_engine.training.losses import regret, uniformity
 from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run

@@ -11,13 +11,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.sheets import read_sheets
-from ood_engine.before_after import NOISE
+from ood_engine.common.device import default_device
 from ood_engine.corruptions.noise import gaussian_noise
-from ood_engine.device import default_device
-from ood_engine.metrics import auroc, fpr95
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import as_batch
 from ood_engine.scorers import Reference, make_scorer
+from ood_engine.stats.before_after import NOISE
+from ood_engine.stats.metrics import auroc, fpr95
 from ood_engine.training.loop import seeded
 from ood_engine.training.outliers import generate_images
 from ood_engine.training.recipes.base import Examples

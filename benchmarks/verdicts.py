@@ -14,16 +14,16 @@ import numpy as np
 from benchmarks.measuring import header, row
 from benchmarks.sheets import read_sheets
 from ood_engine import Detector
+from ood_engine.calibration.fitting import Fitting
 from ood_engine.data.items import ImageSet
 from ood_engine.data.sources import open_images
 from ood_engine.evaluation import evaluate
-from ood_engine.fitting import Fitting
-from ood_engine.metrics import auroc
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.spec import load_model
 from ood_engine.scorers import SCORERS
+from ood_engine.stats.metrics import auroc
 
 SPLITS = 5
 Sets = tuple[ImageSet, ImageSet, ImageSet]  # reference, known, novel

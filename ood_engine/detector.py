@@ -11,18 +11,20 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ood_engine import __version__, bundle, text
-from ood_engine.calibration import DEFAULT_FALSE_ALARM, Calibration, check_rate
+from ood_engine import __version__
+from ood_engine.calibration.fitting import ReferenceCheck, fit
+from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM, Calibration, check_rate
+from ood_engine.common import text
+from ood_engine.common.progress import Progress, silent
 from ood_engine.data.items import Item, report_skipped
 from ood_engine.data.sources import Source, open_images, open_reference, require_images
 from ood_engine.errors import UserError
-from ood_engine.fitting import Fitting, first_look
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode, encode_stream, in_chunks
 from ood_engine.models.model import Model
-from ood_engine.models.spec import DEFAULT_MODEL, AnyModel, load_model
-from ood_engine.progress import Progress, silent
+from ood_engine.models.spec import DEFAULT_MODEL, AnyModel
 from ood_engine.scorers import Scorer, make_scorer
+from ood_engine.storage import bundle
 
 log = logging.getLogger(__name__)
 
@@ -77,31 +79,14 @@ class Detector:
             None if calibration is None else require_images(calibration, "the calibration set")
         )
         log.info("Reference: %s", images.summary())
-        report_skipped(images.skipped + (separate.skipped if separate else []))
-
-        loaded = load_model(model, images)
-        if (early := first_look(loaded, images.items)) and (
-            accuracy := early.own_accuracy()
-        ) is not None:
-            log.info("Accuracy on a sample of the reference: %s", text.percent(accuracy))
-        encoded = encode(loaded.encoder, images.items, progress, "Reading the reference")
-        report_skipped(encoded.failures)
-        fitting = Fitting(loaded, encoded)
-        for warning in fitting.warnings():
-            log.warning(warning)
-        if (accuracy := fitting.own_accuracy()) is not None:
-            log.info("Accuracy on the reference: %s", text.percent(accuracy))
-        scorer.fit(fitting.reference)
-
-        known = None
-        if separate:
-            known = encode(loaded.encoder, separate.items, progress, "Reading the calibration set")
-            report_skipped(known.failures)
-        held_out = fitting.hold_out([scorer], known, progress)
-        if held_out.accuracy is not None:
-            log.info("Accuracy on held-out images: %s", text.percent(held_out.accuracy))
-        fitted_on = frozenset(fitting.images.digests + (known.readable().digests if known else []))
-        return cls(fitting.model, scorer, held_out.calibration(0), false_alarm, fitted_on)
+        fitted = fit(
+            model, images, lambda _: [scorer], separate, progress=progress, on_check=_log_check
+        )
+        report_skipped(entry for skipped in fitted.skipped.values() for entry in skipped)
+        if fitted.held_out_accuracy is not None:
+            log.info("Accuracy on held-out images: %s", text.percent(fitted.held_out_accuracy))
+        (found,) = fitted.methods
+        return cls(fitted.model, found.scorer, found.calibration, false_alarm, fitted.fitted_on)
 
     @property
     def threshold(self) -> float:
@@ -194,3 +179,11 @@ class Detector:
             description["false_alarm"],
             bundle.unpack_digests(tensors["fitted_on"]),
         )
+
+
+def _log_check(check: ReferenceCheck) -> None:
+    for warning in () if check.is_sample else check.warnings:
+        log.warning(warning)
+    if check.accuracy is not None:
+        where = "a sample of the reference" if check.is_sample else "the reference"
+        log.info("Accuracy on %s: %s", where, text.percent(check.accuracy))

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ood_engine import metrics, text
+from ood_engine.common import text
+from ood_engine.common.progress import Progress, silent
 from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import Source, require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
-from ood_engine.progress import Progress, silent
+from ood_engine.stats import metrics
 
 log = logging.getLogger(__name__)
 

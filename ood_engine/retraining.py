@@ -11,17 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine import metrics, text
-from ood_engine.before_after import NOISE
+from ood_engine.calibration.fitting import Fitting
+from ood_engine.common import text
+from ood_engine.common.progress import Progress, silent
 from ood_engine.corruptions.noise import gaussian_noise
 from ood_engine.data.items import ImageSet, Item, report_skipped
 from ood_engine.errors import UserError
-from ood_engine.fitting import Fitting
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
-from ood_engine.progress import Progress, silent
 from ood_engine.scorers import Reference, make_scorer
+from ood_engine.stats import metrics
+from ood_engine.stats.before_after import NOISE
 from ood_engine.training import material
 from ood_engine.training.loop import History
 from ood_engine.training.recipes import RECIPES

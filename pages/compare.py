@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.comparison import REAL_BELOW, ranking_chart
 from ood_engine.figures.scores import roc_curves
 from ood_engine.workspace.analysis import Analysis

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import analysis, fetching, uploads
 from ood_engine.workspace.jobs import Job
 from pages.common import (

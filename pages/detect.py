@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.classes import errors_by_class
 from pages.common import audit, components, linked_view, notices, recalibrate, state
 

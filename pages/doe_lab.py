@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import lab, runner, trainings
 from pages.common import lab_view, state, waiting
 

@@ -3,9 +3,9 @@
 import numpy as np
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.scores import histogram
-from ood_engine.workspace.verdicts import rarity
+from ood_engine.verdicts import rarity
 from pages.common import browsing, components, dropped, evidence, map_view, review, state
 
 browsing.open_linked_study()

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import maps
 from ood_engine.workspace.review import marks_of
 from pages.common import clusters, gallery, map_notes, map_view, review, selection, state, waiting

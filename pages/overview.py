@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace.demo import DEMO_ID
 from ood_engine.workspace.study import Study

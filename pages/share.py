@@ -3,8 +3,8 @@
 import numpy as np
 import streamlit as st
 
-from ood_engine.report import task
 from ood_engine.workspace import exports, runner
+from ood_engine.workspace import report_task as task
 from ood_engine.workspace.jobs import Job
 from pages.common import saved_detector, selection, state, waiting
 
@@ -35,10 +35,10 @@ with exporting:
             damage = st.checkbox("With robustness charts (a minute or two)", True)
             umap = st.checkbox("With UMAP in place of the linear map")
             params = task.params(verdicts, study.name, umap, damage)
-            job = Job.of(study.folder, "report.task:run", params)
+            job = Job.of(study.folder, "workspace.report_task:run", params)
             if job.exists or st.button("Make the report", type="primary"):
                 lane: runner.Lane = "map" if umap else "long"
-                runner.submit(study.folder, "report.task:run", params, lane=lane)
+                runner.submit(study.folder, "workspace.report_task:run", params, lane=lane)
                 if waiting.watch(job, "Report"):
                     st.download_button(
                         "Download the report",

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.figures.training import losses
 from ood_engine.training.recipes import RECIPES

@@ -18,10 +18,10 @@ from sklearn.datasets import load_digits
 from ood_engine.data import content
 from ood_engine.data.items import ImageSet
 from ood_engine.data.sources import open_images
-from ood_engine.files import ASSETS
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing
 from ood_engine.retraining import Retraining, Sets
+from ood_engine.storage.files import ASSETS
 from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
 from ood_engine.training.scratch import untrained

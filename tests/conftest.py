@@ -1,6 +1,7 @@
 import json
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -45,3 +46,13 @@ def detector(shapes):
     from ood_engine import Detector
 
     return Detector.fit(shapes / "reference", shapes / "tiny.model", "knn")
+
+
+@pytest.fixture
+def own_registries():
+    """Scorers and recipes that a test defines are forgotten after it."""
+    from ood_engine.scorers import SCORERS
+    from ood_engine.training.recipes import RECIPES
+
+    with mock.patch.dict(SCORERS), mock.patch.dict(RECIPES):
+        yield

@@ -9,10 +9,10 @@ import pytest
 from PIL import Image
 
 from ood_engine import Detector, ModelSpec, UserError
-from ood_engine.audit import audit
+from ood_engine.calibration.fitting import NeedsCalibration
 from ood_engine.data import content
 from ood_engine.evaluation import evaluate
-from ood_engine.fitting import NeedsCalibration
+from ood_engine.explain.audit import audit
 from ood_engine.models.model import Model
 from ood_engine.scorers import SCORERS
 from tests.samples import bursts, clusters, write_features

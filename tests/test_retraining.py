@@ -4,17 +4,18 @@ import numpy as np
 import pytest
 from torch import nn
 
-from ood_engine import Detector, before_after
-from ood_engine.before_after import Change
+from ood_engine import Detector
+from ood_engine.calibration.fitting import NeedsCalibration
 from ood_engine.cli import main
 from ood_engine.data import content
 from ood_engine.data.items import ImageSet
 from ood_engine.data.sources import open_images
 from ood_engine.errors import UserError
-from ood_engine.fitting import NeedsCalibration
 from ood_engine.models.model import Model
 from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.retraining import Retraining, Sets
+from ood_engine.stats import before_after
+from ood_engine.stats.before_after import Change
 from ood_engine.training.material import hold_out
 from ood_engine.training.settings import Settings
 from ood_engine.workspace import lab, perturb, runner, train, trainings

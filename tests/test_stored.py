@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ood_engine import Detector, bundle
+from ood_engine import Detector
+from ood_engine.storage import bundle
 from ood_engine.workspace import study
 
 STORED = Path(__file__).parent / "stored"

@@ -7,7 +7,7 @@ import os
 from ood_engine.cli import listening
 from ood_engine.data.confine import ROOT_VARIABLE
 from ood_engine.errors import UserError
-from ood_engine.files import APP_ROOT
+from ood_engine.storage.files import APP_ROOT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

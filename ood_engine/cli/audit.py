@@ -2,8 +2,8 @@
 
 import argparse
 
-from ood_engine.audit import audit
 from ood_engine.cli import shared
+from ood_engine.explain.audit import audit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

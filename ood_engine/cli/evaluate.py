@@ -4,8 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from ood_engine import text
 from ood_engine.cli import shared
+from ood_engine.common import text
 from ood_engine.detector import Detector
 from ood_engine.evaluation import evaluate
 

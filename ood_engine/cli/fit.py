@@ -3,8 +3,8 @@
 import argparse
 import logging
 
-from ood_engine import text
 from ood_engine.cli import shared
+from ood_engine.common import text
 from ood_engine.detector import Detector
 from ood_engine.scorers import SCORERS, make_scorer
 

@@ -8,7 +8,7 @@ import sys
 from urllib.parse import quote
 
 from ood_engine.errors import UserError
-from ood_engine.web.access import TOKEN_VARIABLE, is_loopback
+from ood_engine.serving.access import TOKEN_VARIABLE, is_loopback
 
 
 def add_arguments(parser: argparse.ArgumentParser, port: int) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ood_engine import text
 from ood_engine.cli import shared
+from ood_engine.common import text
 from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import require_images
 from ood_engine.detector import Detector
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
 
     with shared.progress_bar() as progress:
         if args.ray:
-            from ood_engine.cluster import score_on_ray
+            from ood_engine.serving.ray_cluster import score_on_ray
 
             report_skipped(images.skipped)
             chunks = score_on_ray(Path(args.detector), images.items, args.ray, progress)

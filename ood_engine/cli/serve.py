@@ -8,7 +8,7 @@ from PIL import Image
 
 from ood_engine.cli import listening
 from ood_engine.detector import Detector
-from ood_engine.web.service import MAX_MEGABYTES, service
+from ood_engine.serving.service import MAX_MEGABYTES, service
 
 log = logging.getLogger(__name__)
 

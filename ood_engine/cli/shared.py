@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from ood_engine import export
-from ood_engine.calibration import DEFAULT_FALSE_ALARM
+from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
+from ood_engine.common.progress import Progress
 from ood_engine.models.architectures import ALIASES
 from ood_engine.models.spec import DEFAULT_MODEL, ModelSpec
-from ood_engine.progress import Progress
+from ood_engine.storage import tables
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -103,9 +103,9 @@ def add_table_output(parser: argparse.ArgumentParser) -> None:
 
 def emit(chunks: Iterable[pd.DataFrame], out: Path | None) -> None:
     if out:
-        export.write_table(chunks, out)
+        tables.write_table(chunks, out)
     else:
-        export.write_csv(chunks, sys.stdout.buffer)
+        tables.write_csv(chunks, sys.stdout.buffer)
 
 
 @contextmanager

@@ -6,8 +6,8 @@ import logging
 from ood_engine.cli import shared
 from ood_engine.data.tables import read_table
 from ood_engine.fewlabels.table import LabelledTable
-from ood_engine.files import locate
-from ood_engine.training.overlap.settings import LOSSES, NETWORKS, recommended
+from ood_engine.models.overlap.settings import LOSSES, NETWORKS, recommended
+from ood_engine.storage.files import locate
 
 log = logging.getLogger(__name__)
 

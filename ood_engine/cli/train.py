@@ -8,19 +8,20 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from ood_engine import before_after, text
-from ood_engine.calibration import Calibration, check_rate
+from ood_engine.calibration.p_values import Calibration, check_rate
 from ood_engine.cli import shared
+from ood_engine.common import text
+from ood_engine.common.progress import Progress
 from ood_engine.data.items import ImageSet, Item, report_skipped
 from ood_engine.data.sources import open_reference, require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.evaluation import evaluate
-from ood_engine.files import workspace_root
 from ood_engine.models.model import Model
 from ood_engine.models.spec import load_model
-from ood_engine.progress import Progress
 from ood_engine.retraining import Retraining, Sets
+from ood_engine.stats import before_after
+from ood_engine.storage.files import workspace_root
 from ood_engine.training.loop import History
 from ood_engine.training.recipes import RECIPES
 from ood_engine.training.scratch import WIDE_RESNET, untrained

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data import labels, limits
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.layout import SPLITS

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock
 
+from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError, one_line
-from ood_engine.files import atomic, save_arrays, workspace_root
-from ood_engine.progress import Progress, silent
+from ood_engine.storage.files import atomic, save_arrays, workspace_root
 
 ROLES = ("reference", "known", "novel")
 _PATIENCE = 30  # seconds of silence from a server

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from ood_engine.errors import UserError
-from ood_engine.files import ASSETS, workspace_root
+from ood_engine.storage.files import ASSETS, workspace_root
 
 ROOT_VARIABLE = "OOD_LENS_ROOT"
 TOKEN_VARIABLE = "OOD_LENS_TOKEN"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data.decode import Raw
 
 log = logging.getLogger(__name__)

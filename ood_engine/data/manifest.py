@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data import confine, labels, limits, tables
 from ood_engine.data.items import ImageSet, Item, Skipped
 from ood_engine.data.layout import IMAGE_SUFFIXES, SPLITS

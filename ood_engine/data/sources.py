@@ -9,12 +9,12 @@ from typing import Any, cast
 import numpy as np
 from PIL import Image
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data import archive, arrays, confine, content, folder, manifest, parquet
 from ood_engine.data.items import ImageSet, Item, Skipped
 from ood_engine.data.layout import OWN_SOURCE, Entry
 from ood_engine.errors import UserError, one_line
-from ood_engine.files import locate
+from ood_engine.storage.files import locate
 
 Source = str | os.PathLike[str] | ImageSet | Item | Image.Image | np.ndarray | Iterable[Any]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.errors import UserError, one_line
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")

@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 
 from ood_engine.models.model import Model
-from ood_engine.neighbours import nearest
+from ood_engine.stats.neighbours import nearest
 
 _SMALLEST = 3
 _ALWAYS_WHOLE = 100

@@ -15,7 +15,7 @@ from ood_engine.explain import quality, regions
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.model import Model
 from ood_engine.models.uncertainty import split_uncertainty
-from ood_engine.neighbours import nearest
+from ood_engine.stats.neighbours import nearest
 
 T = TypeVar("T")
 _MEASURED = 200  # reference pictures that set the standard of quality

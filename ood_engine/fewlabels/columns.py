@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.errors import UserError
 
 _YES = {"1", "yes", "y", "true", "t", "x", "anomaly", "anomalous", "outlier", "novel"}

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from ood_engine.fewlabels.columns import Columns
-from ood_engine.neighbours import nearest
+from ood_engine.stats.neighbours import nearest
 
 _MOST_CATEGORIES, _MOST_NEIGHBOURS, _NEIGHBOURS = 30, 10_000, 5
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ood_engine.training.overlap.loss import densities
-from ood_engine.training.overlap.ranker import Ranker
+from ood_engine.models.overlap.loss import densities
+from ood_engine.models.overlap.ranker import Ranker
 
 _MOST_ROWS, _EVERY, _TICKS = 512, 8, 60
 

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector
 
-from ood_engine.device import default_device
+from ood_engine.common.device import default_device
 from ood_engine.fewlabels import protocol
 from ood_engine.fewlabels.synthetic import TYPES, Synthesiser
+from ood_engine.models.overlap.ranker import Ranker
+from ood_engine.models.overlap.settings import LOSSES, published, recommended
 from ood_engine.training.overlap.fit import fit
-from ood_engine.training.overlap.ranker import Ranker
-from ood_engine.training.overlap.settings import LOSSES, published, recommended
 
 Rows = Iterator[dict[str, Any]]
 BASELINE = "Isolation Forest"

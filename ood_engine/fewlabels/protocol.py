@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.ensemble import IsolationForest
 from sklearn.model_selection import train_test_split
 
-from ood_engine import metrics
+from ood_engine.stats import metrics
 
 _MOST_ROWS = 10_000
 

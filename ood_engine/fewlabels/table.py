@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from ood_engine import text
+from ood_engine.common import text
+from ood_engine.common.device import default_device
+from ood_engine.common.progress import Progress, silent
 from ood_engine.data.tables import require_column
-from ood_engine.device import default_device
 from ood_engine.errors import UserError
 from ood_engine.fewlabels.columns import Columns, read_columns, read_labels
 from ood_engine.fewlabels.encoding import RowEncoder
-from ood_engine.progress import Progress, silent
-from ood_engine.training.overlap.committee import NEVER, CrossFit, cross_fit
+from ood_engine.models.overlap.settings import Settings
+from ood_engine.training.overlap.cross_fit import NEVER, CrossFit, cross_fit
 from ood_engine.training.overlap.fit import Watcher
-from ood_engine.training.overlap.settings import Settings
 
 _FOLDS, _ROUNDS = 3, 3
 _FEWEST_UNLABELLED = 6

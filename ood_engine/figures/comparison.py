@@ -3,7 +3,7 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures import style
 
 REAL_BELOW = 0.05

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.corruptions.catalogue import Condition
 from ood_engine.figures import style
 

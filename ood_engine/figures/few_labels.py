@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from ood_engine.figures import style
-from ood_engine.training.overlap.settings import LOSSES
+from ood_engine.models.overlap.settings import LOSSES
 
 # Overlap in the colour of an alarm; the method that uses no label is grey.
 _COLOURS = dict(zip(LOSSES.values(), [style.FLAGGED, *style.SERIES], strict=False))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import plotly.graph_objects as go
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures import style
 from ood_engine.projection.layout import Layout
 

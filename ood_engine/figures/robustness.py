@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.corruptions.catalogue import COMMON, SIGMA, Condition, title
 from ood_engine.figures import style
 from ood_engine.robustness.results import MEASURES, Sweep

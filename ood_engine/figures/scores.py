@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from ood_engine import metrics, text
+from ood_engine.common import text
 from ood_engine.figures import style
+from ood_engine.stats import metrics
 
 SetScores = Mapping[tuple[str, str], np.ndarray]  # by (name, role)
 Pair = tuple[np.ndarray, np.ndarray]  # known scores, novel scores

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import plotly.graph_objects as go
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures import style
 
 

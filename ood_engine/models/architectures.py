@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.errors import UserError, one_line
 from ood_engine.models.networks import NETWORKS
 from ood_engine.models.preprocessing import Preprocessing
@@ -61,7 +61,7 @@ class Architecture:
                 ) from error
             raise UserError(f"Could not build {self.name}: {cause}") from error
 
-    def behead(self, network: nn.Module) -> nn.Module:
+    def remove_classifier(self, network: nn.Module) -> nn.Module:
         """Make `network` return what its classifier would have received."""
         if self.library == "timm":
             network.reset_classifier(0)  # type: ignore[operator]

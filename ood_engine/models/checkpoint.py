@@ -11,10 +11,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ood_engine import text
-from ood_engine.bundle import Tensors
+from ood_engine.common import text
 from ood_engine.data import limits
 from ood_engine.errors import UserError
+from ood_engine.storage.bundle import Tensors
 
 _NESTS = ("state_dict", "model_state_dict", "model_state", "model", "net", "network", "weights")
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ood_engine import text
-from ood_engine.bundle import Tensors
+from ood_engine.common import text
 from ood_engine.errors import UserError, one_line
 from ood_engine.models import architectures, checkpoint
 from ood_engine.models.architectures import Architecture, classifier_name
@@ -17,6 +16,7 @@ from ood_engine.models.encoder import ImageEncoder, load_weights
 from ood_engine.models.heads import LinearHead
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.storage.bundle import Tensors
 
 
 class Network(NamedTuple):
@@ -47,7 +47,7 @@ def from_weights(weights: Tensors, name: str, size: int | None) -> Network:
     architecture = dataclasses.replace(architecture, options=architecture.options | options)
     module = architecture.build()
     if not any(classes):
-        module = architecture.behead(module)
+        module = architecture.remove_classifier(module)
     load_weights(module, stored, name)
     return Network(architecture, module, head if any(classes) else None)
 
@@ -78,7 +78,7 @@ def parted(name: str, network: Network, preprocessing: Preprocessing) -> Model:
     layer = module.get_submodule(network.head)
     assert isinstance(layer, nn.Linear)
     head = LinearHead.of(layer.weight, layer.bias)
-    module = architecture.behead(module)
+    module = architecture.remove_classifier(module)
     try:
         logits = head(module(trial).flatten(1)).logits
     except (RuntimeError, IndexError):

@@ -11,15 +11,15 @@ import torch
 import xxhash
 from torch import Tensor, nn
 
-from ood_engine import text
-from ood_engine.bundle import Tensors
+from ood_engine.common import text
+from ood_engine.common.device import default_device
 from ood_engine.data.decode import DECODER_VERSION
-from ood_engine.device import default_device
 from ood_engine.errors import UserError
 from ood_engine.models import gpu_jpeg
 from ood_engine.models.architectures import Architecture
 from ood_engine.models.fast import Fast, precisions
 from ood_engine.models.preprocessing import SMALL_IMAGE, Preprocessing
+from ood_engine.storage.bundle import Tensors
 
 
 class ImageEncoder:
@@ -153,7 +153,7 @@ def restore_encoder(
         )
     else:
         module = copy.deepcopy(module)
-    network = architecture.behead(module)
+    network = architecture.remove_classifier(module)
     load_weights(network, tensors, architecture.name)
     return ImageEncoder(architecture, network, Preprocessing(**description["preprocessing"]))
 

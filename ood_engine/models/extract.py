@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from ood_engine.cache import FeatureCache
+from ood_engine.common.progress import Progress, silent
 from ood_engine.data import content
 from ood_engine.data.decode import Raw
 from ood_engine.data.items import Item
@@ -20,7 +20,7 @@ from ood_engine.models import gpu_jpeg
 from ood_engine.models.encoded import Encoded, stack_rows
 from ood_engine.models.encoder import Encoder, ImageEncoder, PassThrough
 from ood_engine.models.preprocessing import as_batch
-from ood_engine.progress import Progress, silent
+from ood_engine.storage.cache import FeatureCache
 
 T = TypeVar("T")
 _FEATURE_ROWS = 4096

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ood_engine.device import fast_dtype
+from ood_engine.common.device import fast_dtype
 
 
 class Precisions(NamedTuple):

@@ -7,9 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ood_engine.bundle import Tensors
+from ood_engine.common.registry import Registry
+from ood_engine.storage.bundle import Tensors
 
 T = TypeVar("T")
+HEADS: Registry["Head"] = Registry("head")
 
 
 class Sharing:
@@ -48,11 +50,10 @@ class Head(nn.Module):
     """Subclasses name their `kind` and pass their arguments up, which makes them storable."""
 
     kind: ClassVar[str]
-    kinds: ClassVar[dict[str, type["Head"]]] = {}
     classifier: nn.Linear | None  # logits = classifier(embedding), where that is known
 
     def __init_subclass__(cls) -> None:
-        Head.kinds[cls.kind] = cls
+        HEADS.add(cls.kind, cls)
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__()
@@ -167,6 +168,6 @@ class NdccHead(Head):
 
 
 def restore_head(description: dict[str, Any], tensors: Tensors) -> Head:
-    head = Head.kinds[description["kind"]](**description["arguments"])
+    head = HEADS[description["kind"]](**description["arguments"])
     head.load_state_dict(tensors)
     return head.eval()

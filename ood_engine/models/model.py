@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from ood_engine import bundle
-from ood_engine.bundle import Tensors
-from ood_engine.files import locate
 from ood_engine.models.encoder import Encoder, ImageEncoder, restore_encoder
 from ood_engine.models.heads import Head, Outputs, restore_head
+from ood_engine.storage import bundle
+from ood_engine.storage.bundle import Tensors
+from ood_engine.storage.files import locate
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from ood_engine import bundle
 from ood_engine.data import arrays, confine, content
 from ood_engine.data.items import ImageSet
 from ood_engine.errors import UserError
-from ood_engine.files import locate
 from ood_engine.models import architectures, checkpoint, classifiers
 from ood_engine.models.encoder import ImageEncoder, PassThrough
 from ood_engine.models.heads import GivenLogits
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.storage import bundle
+from ood_engine.storage.files import locate
 
 DEFAULT_MODEL = "dinov2-small"
 _SAVED_SUFFIXES = (".model", ".detector")
@@ -79,7 +79,9 @@ def _pretrained(spec: ModelSpec, name: str) -> Model:
     architecture = architectures.find(name, spec.size)
     network = architecture.build(pretrained=True)
     preprocessing = _adjusted(architecture.preprocessing(network), spec)
-    return Model(name, ImageEncoder(architecture, architecture.behead(network), preprocessing))
+    return Model(
+        name, ImageEncoder(architecture, architecture.remove_classifier(network), preprocessing)
+    )
 
 
 def _for_features(given: arrays.Arrays) -> Model:

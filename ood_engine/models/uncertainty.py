@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ood_engine.device import precise
+from ood_engine.common.device import precise
 
 
 def energy(logits: Tensor, temperature: float = 1.0) -> Tensor:

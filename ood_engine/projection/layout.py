@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ood_engine.files import save_arrays
+from ood_engine.storage.files import save_arrays
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine.device import precise
-from ood_engine.fitting import reference_of
+from ood_engine.calibration.fitting import reference_of
+from ood_engine.common.device import precise
 from ood_engine.models.heads import NdccHead
 from ood_engine.models.model import Model
 from ood_engine.projection.layout import Layout

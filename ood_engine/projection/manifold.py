@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError
 from ood_engine.models.model import Model
-from ood_engine.neighbours import nearest
-from ood_engine.progress import Progress, silent
 from ood_engine.projection.layout import Layout
+from ood_engine.stats.neighbours import nearest
 
 MOST_FITTED = 20_000
 _FEWEST = 10

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ood_engine.calibration.fitting import ONE_CLASS
+from ood_engine.common.progress import Progress, silent
 from ood_engine.data.sources import Source
 from ood_engine.detector import Detector
 from ood_engine.evaluation import unseen_images
-from ood_engine.fitting import ONE_CLASS
 from ood_engine.models.encoded import Encoded
-from ood_engine.progress import Progress, silent
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,15 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from ood_engine import __version__, text
+from ood_engine import __version__
+from ood_engine.common import text
+from ood_engine.common.progress import Progress, silent
 from ood_engine.data.sources import Source
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
-from ood_engine.files import atomic
-from ood_engine.progress import Progress, silent
 from ood_engine.report import sections
 from ood_engine.report.evidence import Evidence
+from ood_engine.storage.files import atomic
 
 
 def write_report(

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from ood_engine import metrics, text
+from ood_engine.common import text
+from ood_engine.common.progress import Progress
 from ood_engine.corruptions.catalogue import grid
 from ood_engine.data import content
 from ood_engine.errors import UserError
@@ -19,7 +20,6 @@ from ood_engine.figures import map as maps
 from ood_engine.figures import robustness as damage
 from ood_engine.figures import scores, style
 from ood_engine.models.encoder import ImageEncoder
-from ood_engine.progress import Progress
 from ood_engine.projection.linear import linear_layout
 from ood_engine.projection.manifold import choose_sample, umap_layout
 from ood_engine.report.evidence import Evidence
@@ -27,7 +27,8 @@ from ood_engine.robustness.features import seconds_each
 from ood_engine.robustness.results import MEASURES, sample
 from ood_engine.robustness.summary import findings
 from ood_engine.robustness.sweep import measure
-from ood_engine.workspace.verdicts import headline
+from ood_engine.stats import metrics
+from ood_engine.verdicts import headline
 
 _EXAMPLES, _CLUSTERS, _POINTS, _PICTURE = 8, 6, 6000, 160
 _SWEEP_SECONDS, _SWEEP_IMAGES = 60, (30, 500)

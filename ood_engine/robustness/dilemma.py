@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.corruptions.catalogue import Condition
 
 

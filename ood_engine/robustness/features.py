@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine.cache import FeatureCache
 from ood_engine.corruptions.apply import VERSION, corrupt, seeds_of
 from ood_engine.corruptions.catalogue import Condition
 from ood_engine.data import content
@@ -18,6 +17,7 @@ from ood_engine.models.encoded import Encoded
 from ood_engine.models.encoder import Encoder, ImageEncoder
 from ood_engine.models.extract import read_ahead
 from ood_engine.models.preprocessing import as_batch
+from ood_engine.storage.cache import FeatureCache
 
 
 def of_images(encoder: Encoder) -> ImageEncoder:

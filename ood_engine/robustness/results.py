@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ood_engine import metrics
 from ood_engine.corruptions.catalogue import SIGMA, Condition
-from ood_engine.files import save_arrays
+from ood_engine.stats import metrics
+from ood_engine.storage.files import save_arrays
 
 DEFAULT_IMAGES = 500
 OUTCOME = np.dtype(

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.corruptions.catalogue import COMMON, Condition, title
 
 _FACTORS = {3: "triples", 2: "doubles"}

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ood_engine import text
+from ood_engine.common import text
+from ood_engine.common.progress import Progress, silent
 from ood_engine.corruptions.catalogue import Condition, grid
 from ood_engine.data import content
 from ood_engine.data.items import ImageSet
@@ -17,7 +18,6 @@ from ood_engine.evaluation import unseen_images
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
 from ood_engine.models.uncertainty import split_uncertainty
-from ood_engine.progress import Progress, silent
 from ood_engine.robustness.features import damaged_features, of_images, seconds_each
 from ood_engine.robustness.results import DEFAULT_IMAGES, OUTCOME, Sweep, sample
 

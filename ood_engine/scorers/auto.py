@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine import bundle
-from ood_engine.bundle import Tensors
-from ood_engine.lookalikes import split
-from ood_engine.metrics import auroc
+from ood_engine.calibration.lookalikes import split
 from ood_engine.models.heads import Outputs
-from ood_engine.scorers.base import Scorer
+from ood_engine.scorers.base import SCORERS, Scorer
 from ood_engine.scorers.reference import Reference
+from ood_engine.stats.metrics import auroc
+from ood_engine.storage import bundle
+from ood_engine.storage.bundle import Tensors
 
 _FOLDS = 5
 _PICKS = 4
@@ -59,7 +59,7 @@ class Auto(Scorer):
         return torch.stack([weight * member(outputs) for weight, member in weighted]).sum(dim=0)
 
     def explain(self) -> str:
-        titles = [Scorer.by_name[member["name"]].title for member in self.settings["members"]]
+        titles = [SCORERS[member["name"]].title for member in self.settings["members"]]
         chosen = (
             titles[0]
             if len(titles) == 1
@@ -94,7 +94,7 @@ def _fixed_blend(names: list[str], reference: Reference, folds: np.ndarray) -> d
     if (folds == 0).sum() < 5 or (folds != 0).sum() < 5:
         return {"knn": 1.0}
     kept = reference.subset(np.flatnonzero(folds != 0))
-    names = [name for name in names if not Scorer.by_name[name].why_not(kept)]
+    names = [name for name in names if not SCORERS[name].why_not(kept)]
     held_out = _scores(kept, reference, folds == 0, names)
     return _weights(names, {name: _spread([scores]) for name, scores in held_out.items()})
 
@@ -123,7 +123,7 @@ def _rehearse(reference: Reference, folds: np.ndarray) -> list[_Rehearsal]:
             part = reference.subset(np.flatnonzero(fitted_on))
             present, renumbered = part.labels.unique(return_inverse=True)
             kept = Reference(part.features, renumbered, len(present))
-            names = [n for n, s in Scorer.by_name.items() if s.candidate and not s.why_not(kept)]
+            names = [n for n, s in SCORERS.items() if s.candidate and not s.why_not(kept)]
             scored = (_scores(kept, reference, rows, names) for rows in (known, is_hidden))
             rehearsals.append(_Rehearsal(*scored))
     return rehearsals
@@ -134,7 +134,7 @@ def _scores(
 ) -> dict[str, np.ndarray]:
     rows = np.flatnonzero(chosen)
     outputs = fitted_on.apply(source.features[rows[:: 1 + len(rows) // _MOST_QUERIES]])
-    return {n: Scorer.by_name[n]().refit(fitted_on)(outputs).cpu().numpy() for n in names}
+    return {n: SCORERS[n]().refit(fitted_on)(outputs).cpu().numpy() for n in names}
 
 
 def _spread(held_out: list[np.ndarray]) -> float:
@@ -159,5 +159,5 @@ def _merit(picks: list[str], spreads: dict[str, float], rehearsals: list[_Rehear
 
 
 def _settings(weights: dict[str, float], reason: str) -> dict[str, object]:
-    members = [Scorer.by_name[name]().describe() for name in weights]
+    members = [SCORERS[name]().describe() for name in weights]
     return {"members": members, "weights": list(weights.values()), "reason": reason}

@@ -8,12 +8,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
-from ood_engine.device import precise
+from ood_engine.common.device import precise
+from ood_engine.common.options import Option, check_options
+from ood_engine.common.registry import Registry
 from ood_engine.errors import UserError
 from ood_engine.models.heads import Outputs
-from ood_engine.options import Option, check_options
 from ood_engine.scorers.reference import Reference
+from ood_engine.storage.bundle import Tensors
+
+SCORERS: Registry["Scorer"] = Registry("method")
 
 
 class Need(NamedTuple):
@@ -36,8 +39,6 @@ class Scorer:
     A subclass describes itself, implements `score`, and keeps what `learn` finds in `state`.
     """
 
-    by_name: ClassVar[dict[str, type["Scorer"]]] = {}
-
     name: ClassVar[str]
     title: ClassVar[str]
     paper: ClassVar[str]
@@ -48,7 +49,7 @@ class Scorer:
     candidate: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
-        Scorer.by_name[cls.name] = cls
+        SCORERS.add(cls.name, cls)
 
     def __init__(self, **chosen: Any) -> None:
         check_options(self.title, self.options, chosen)
@@ -100,6 +101,6 @@ class Scorer:
 
     @staticmethod
     def restore(description: dict[str, Any], state: Tensors) -> "Scorer":
-        scorer = Scorer.by_name[description["name"]]()
+        scorer = SCORERS[description["name"]]()
         scorer.settings, scorer.state = dict(description["settings"]), state
         return scorer

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
 from ood_engine.scorers.base import CLASSES, WEIGHTS, Scorer
 from ood_engine.scorers.reference import Reference
+from ood_engine.storage.bundle import Tensors
 
 
 class DecisionBoundary(Scorer):

@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
+from ood_engine.common.options import Option
 from ood_engine.models.heads import Outputs
-from ood_engine.neighbours import nearest
-from ood_engine.options import Option
 from ood_engine.scorers.base import Scorer
 from ood_engine.scorers.reference import Reference
+from ood_engine.stats.neighbours import nearest
+from ood_engine.storage.bundle import Tensors
 
 
 class NearestNeighbours(Scorer):

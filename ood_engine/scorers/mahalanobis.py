@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
 from ood_engine.scorers.base import Scorer
 from ood_engine.scorers.gaussians import (
@@ -12,6 +11,7 @@ from ood_engine.scorers.gaussians import (
     whitened,
 )
 from ood_engine.scorers.reference import Reference
+from ood_engine.storage.bundle import Tensors
 
 
 class Mahalanobis(Scorer):

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ood_engine.device import precise
+from ood_engine.common.device import precise
 from ood_engine.models.heads import Outputs
 from ood_engine.scorers.base import CLASSES, Scorer
 

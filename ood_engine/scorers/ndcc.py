@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
 from ood_engine.models.heads import NdccHead, Outputs
 from ood_engine.scorers.base import Need, Scorer
 from ood_engine.scorers.gaussians import distance_to_nearest_mean
 from ood_engine.scorers.reference import Reference
+from ood_engine.storage.bundle import Tensors
 
 
 class Ndcc(Scorer):

@@ -10,14 +10,15 @@ import math
 import torch
 from torch import Tensor
 
-from ood_engine import bundle, text
-from ood_engine.bundle import Tensors
-from ood_engine.device import precise
+from ood_engine.common import text
+from ood_engine.common.device import precise
 from ood_engine.models.heads import Outputs
+from ood_engine.models.overlap.committee import Committee
+from ood_engine.models.overlap.ranker import Ranker
+from ood_engine.models.overlap.settings import Settings
 from ood_engine.scorers.base import Need, Scorer
-from ood_engine.training.overlap.committee import Committee
-from ood_engine.training.overlap.ranker import Ranker
-from ood_engine.training.overlap.settings import Settings
+from ood_engine.storage import bundle
+from ood_engine.storage.bundle import Tensors
 
 _SHARES = (1.0, 0.5, 0.25, 0.1, 0.05, 0.02, 0.005)  # of known images that score above each knot
 _TAIL = 3  # the knot from which the slope beyond the last is measured

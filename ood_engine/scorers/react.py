@@ -4,12 +4,12 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
+from ood_engine.common.options import Option
 from ood_engine.models.heads import Outputs
 from ood_engine.models.uncertainty import energy
-from ood_engine.options import Option
 from ood_engine.scorers.base import CLASSES, RECTIFIED, WEIGHTS, Scorer
 from ood_engine.scorers.reference import Reference
+from ood_engine.storage.bundle import Tensors
 
 _ACTIVATIONS_SAMPLED = 1 << 21
 

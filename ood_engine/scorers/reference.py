@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine.lookalikes import look_alike_groups
+from ood_engine.calibration.lookalikes import look_alike_groups
 from ood_engine.models.heads import Head, Outputs, Sharing
 from ood_engine.models.probe import fit_probe
 

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
 from ood_engine.scorers.base import LABELS, Scorer
 from ood_engine.scorers.gaussians import (
@@ -13,6 +12,7 @@ from ood_engine.scorers.gaussians import (
     whitened,
 )
 from ood_engine.scorers.reference import Reference
+from ood_engine.storage.bundle import Tensors
 
 
 class RelativeMahalanobis(Scorer):

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
-from ood_engine.device import precise
+from ood_engine.common.device import precise
+from ood_engine.common.options import Option
 from ood_engine.models.heads import Outputs
 from ood_engine.models.uncertainty import energy
-from ood_engine.options import Option
 from ood_engine.scorers.base import CLASSES, WEIGHTS, Scorer
 from ood_engine.scorers.reference import Reference
+from ood_engine.storage.bundle import Tensors
 
 
 class VirtualLogit(Scorer):

@@ -6,7 +6,7 @@ import dataclasses
 import torch
 from torch import Tensor, nn
 
-from ood_engine.device import fast_dtype
+from ood_engine.common.device import fast_dtype
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.heads import Head, Outputs
 from ood_engine.models.model import Model

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ood_engine import bundle
+from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError
-from ood_engine.progress import Progress, silent
+from ood_engine.storage import bundle
 from ood_engine.training.graphs import Graphed, Step
 
 Batch = tuple[Tensor, ...]

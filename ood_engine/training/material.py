@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ood_engine.calibration.lookalikes import FOLDS, split
+from ood_engine.common.progress import Progress, silent
 from ood_engine.data import content
 from ood_engine.data.items import Item, Skipped, report_skipped
 from ood_engine.errors import UserError
-from ood_engine.lookalikes import FOLDS, split
 from ood_engine.models.encoder import Encoder, ImageEncoder
 from ood_engine.models.extract import encode, read_ahead
 from ood_engine.models.preprocessing import as_batch
-from ood_engine.progress import Progress, silent
 from ood_engine.training.loop import seeded
 from ood_engine.training.outliers import generate_features, generate_images
 

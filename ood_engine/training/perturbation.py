@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from ood_engine.bundle import Tensors
 from ood_engine.models.heads import Outputs
+from ood_engine.storage.bundle import Tensors
 
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 

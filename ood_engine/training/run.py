@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.model import Model
-from ood_engine.progress import Progress, silent
 from ood_engine.training.augment import augment
 from ood_engine.training.graphs import Step
 from ood_engine.training.learner import Learner

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ood_engine.common.options import check_number, check_options
 from ood_engine.errors import UserError
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import SMALL_IMAGE
-from ood_engine.options import check_number, check_options
 from ood_engine.training.recipes import RECIPES
 
 DEPTHS = {

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from ood_engine.bundle import Tensors
+from ood_engine.common.progress import Progress, silent
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.heads import Outputs
 from ood_engine.models.model import Model
-from ood_engine.progress import Progress, silent
+from ood_engine.storage.bundle import Tensors
 from ood_engine.training.learner import Learner
 from ood_engine.training.loop import seeded
 from ood_engine.training.losses import uniformity_slope

@@ -8,17 +8,17 @@ import pandas as pd
 import torch
 import xxhash
 
-from ood_engine.audit import misfit
+from ood_engine.calibration.fitting import ReferenceCheck, fit
+from ood_engine.common.device import default_device
 from ood_engine.data.items import ImageSet, Skipped
 from ood_engine.data.sources import require_images
-from ood_engine.device import default_device
-from ood_engine.files import atomic, save_arrays, write_json
-from ood_engine.fitting import Fitting, first_look
+from ood_engine.explain.audit import misfit
 from ood_engine.models.encoded import Encoded
-from ood_engine.models.extract import encode, encode_stream, in_chunks
+from ood_engine.models.extract import encode_stream, in_chunks
 from ood_engine.models.model import Model
-from ood_engine.models.spec import ModelSpec, load_model
-from ood_engine.scorers import SCORERS, Scorer, make_scorer
+from ood_engine.models.spec import ModelSpec
+from ood_engine.scorers import SCORERS, Reference, Scorer, make_scorer
+from ood_engine.storage.files import atomic, save_arrays, write_json
 from ood_engine.workspace.analysis import JUDGED_ROLES, Analysis, describe_method
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import SetSpec
@@ -33,65 +33,45 @@ def run(job: Job) -> None:
     by_role = {spec.role: spec for spec in specs}  # of several calibration sets, the latest
     reference = sets[by_role["reference"].name]
 
-    job.progress("Loading the model", 0, 0)
-    model = load_model(ModelSpec(**job.params["model"]), reference)
-    if early := first_look(model, reference.items):
-        _write_check(job, early)
-    encoded = encode(model.encoder, reference.items, job.progress, "Reading the reference")
-    job.progress("Fitting the methods", 0, 0)
-    fitting = Fitting(model, encoded)
-    # Written now, so that it shows even if calibration then turns out to be impossible.
-    check = _write_check(job, fitting)
-    unsuited = {n: why for n, s in SCORERS.items() if (why := s.why_not(fitting.reference))}
-    scorers = [
-        make_scorer(name, **job.params["options"].get(name, {})).refit(fitting.reference)
-        for name in SCORERS
-        if name not in unsuited
-    ]
+    unsuited: dict[str, str] = {}
+    check: dict[str, object] = {}
 
-    results = _Results(job, fitting.model, scorers)
-    results.skipped["reference"] = reference.skipped + encoded.failures
-    separate = None
-    if spec := by_role.get("calibration"):
-        separate = encode(
-            model.encoder, sets[spec.name].items, job.progress, f"Reading {spec.name}"
-        )
-        results.skipped[spec.name] = sets[spec.name].skipped + separate.failures
-    held_out = fitting.hold_out(scorers, separate, job.progress)
+    def suited(reference: Reference) -> list[Scorer]:
+        unsuited.update({n: why for n, s in SCORERS.items() if (why := s.why_not(reference))})
+        options = job.params["options"]
+        return [make_scorer(n, **options.get(n, {})) for n in SCORERS if n not in unsuited]
 
-    # A reference image's score means something only where it was held out.
-    reference_scores = np.full((len(fitting.reference), len(scorers)), np.nan)
-    if held_out.reference_rows is not None:
-        reference_scores[held_out.reference_rows] = np.stack(held_out.scores, axis=1)
-    results.add(by_role["reference"], fitting.images, reference_scores)
-    results.tables[0]["label"] = fitting.labels
-    for spec in specs:
-        if spec.role in JUDGED_ROLES:
-            results.judge(spec, sets[spec.name])
+    def write_check(found: ReferenceCheck) -> None:
+        check.update(accuracy=found.accuracy, warnings=found.warnings)
+        write_json(job.folder / "check.json", check)
+
+    calibrated_on = by_role.get("calibration", by_role["reference"]).name
+    separate = sets[calibrated_on] if "calibration" in by_role else None
+    spec = ModelSpec(**job.params["model"])
+    fitted = fit(spec, reference, suited, separate, progress=job.progress, on_check=write_check)
+    scorers, calibrations, reference_scores = zip(*fitted.methods, strict=True)
+    results = _Results(job, fitted.model, scorers)
+    results.skipped |= {by_role[role].name: found for role, found in fitted.skipped.items()}
+    results.add(by_role["reference"], fitted.images, np.stack(reference_scores, axis=1))
+    results.tables[0]["label"] = fitted.labels
+    for judged in specs:
+        if judged.role in JUDGED_ROLES:
+            results.judge(judged, sets[judged.name])
 
     job.progress("Saving", 0, 0)
-    used = {*fitting.images.digests, *(separate.readable().digests if separate else ())}
-    calibrations = [held_out.calibration(position) for position in range(len(scorers))]
-    results.save(used, np.stack([calibration.scores for calibration in calibrations]))
-    methods = list(map(describe_method, scorers, calibrations))
+    results.save(set(fitted.fitted_on), np.stack([each.scores for each in calibrations]))
     summary = check | {
-        "classes": fitting.model.classes,
-        "white": model.white,
-        "own_head": not fitting.model.probed,
-        "model_notes": fitting.model.notes,
-        "held_out_accuracy": held_out.accuracy,
-        "calibrated_on": by_role.get("calibration", by_role["reference"]).name,
-        "methods": methods,
+        "classes": fitted.model.classes,
+        "white": fitted.model.white,
+        "own_head": not fitted.model.probed,
+        "model_notes": fitted.model.notes,
+        "held_out_accuracy": fitted.held_out_accuracy,
+        "calibrated_on": calibrated_on,
+        "methods": list(map(describe_method, scorers, calibrations)),
         "unsuited": {SCORERS[name].title: why for name, why in unsuited.items()},
         "skipped": results.skipped,
     }
     write_json(job.folder / "summary.json", summary)
-
-
-def _write_check(job: Job, fitting: Fitting) -> dict[str, object]:
-    check = {"accuracy": fitting.own_accuracy(), "warnings": fitting.warnings()}
-    write_json(job.folder / "check.json", check)
-    return dict(check)
 
 
 def audit(job: Job) -> None:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ood_engine.calibration import Calibration
+from ood_engine.calibration.p_values import Calibration
 from ood_engine.data.items import Item
-from ood_engine.files import read_json
+from ood_engine.storage.files import read_json
 from ood_engine.workspace import lessons, runner
 from ood_engine.workspace.fingerprint import fingerprint
 from ood_engine.workspace.jobs import Job
@@ -153,14 +153,14 @@ class Analysis:
     @cached_property
     def reference(self) -> "Reference":
         """Its rows are the first rows of the analysis."""
-        from ood_engine.fitting import reference_of
+        from ood_engine.calibration.fitting import reference_of
 
         features = np.array(self.features[self.in_role("reference")])
         return reference_of(self.model, features, self.reference_labels)
 
     def scorer(self, method: Method) -> "Scorer":
-        from ood_engine import bundle
         from ood_engine.scorers import Scorer
+        from ood_engine.storage import bundle
 
         description = {"name": method.name, "settings": method.settings}
         if method.version:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ood_engine.comparison import ALL_NOVEL, Sample, compare
-from ood_engine.files import save_arrays
+from ood_engine.stats.bootstrap import ALL_NOVEL, Sample, compare
+from ood_engine.storage.files import save_arrays
 from ood_engine.workspace import runner
 from ood_engine.workspace.analysis import Analysis, Method
 from ood_engine.workspace.jobs import Job
@@ -30,7 +30,7 @@ def find_groups(job: Job) -> None:
     """The look-alike groups within each evaluation set."""
     import torch
 
-    from ood_engine.lookalikes import look_alike_groups
+    from ood_engine.calibration.lookalikes import look_alike_groups
 
     analysis = Analysis.open(job.params["analysis"])
     groups = np.zeros(len(analysis.rows), int)

@@ -1,6 +1,6 @@
 """The built-in study: a classifier of clothes meets shoes, bags and digits."""
 
-from ood_engine.files import DEMO_PREFIX
+from ood_engine.storage.files import DEMO_PREFIX
 from ood_engine.workspace.study import SetSpec, Study
 
 DEMO_ID = "demo"

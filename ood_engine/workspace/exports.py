@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ood_engine import export
 from ood_engine.data import content
 from ood_engine.errors import UserError
+from ood_engine.storage import tables
 from ood_engine.workspace.analysis import Analysis
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def detector_file(detector: "Detector") -> bytes:
 
 def csv(table: pd.DataFrame) -> bytes:
     # Without the byte-order mark, Excel garbles names that are not ASCII.
-    return b"\xef\xbb\xbf" + export.to_csv(table)
+    return b"\xef\xbb\xbf" + tables.to_csv(table)
 
 
 def parquet(table: pd.DataFrame) -> bytes:

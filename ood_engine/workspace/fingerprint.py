@@ -10,7 +10,7 @@ from ood_engine.data import confine, folder, limits, manifest
 from ood_engine.data.layout import is_system
 from ood_engine.data.opened import stamp
 from ood_engine.errors import UserError
-from ood_engine.files import locate
+from ood_engine.storage.files import locate
 
 _taken: dict[tuple[str, str], tuple[float, str]] = {}
 

@@ -16,7 +16,7 @@ from typing import Any, Literal
 import xxhash
 
 from ood_engine import __version__
-from ood_engine.files import read_json, workspace_root, write_json
+from ood_engine.storage.files import read_json, workspace_root, write_json
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 _REPORT_EVERY = 0.2  # seconds

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ood_engine import metrics
-from ood_engine.calibration import Calibration
-from ood_engine.files import read_json
+from ood_engine.calibration.p_values import Calibration
+from ood_engine.stats import metrics
+from ood_engine.storage.files import read_json
 from ood_engine.workspace import runner
 from ood_engine.workspace.fingerprint import fingerprint
 from ood_engine.workspace.jobs import Job

@@ -6,7 +6,7 @@ images, and marking alone never moves a score.
 
 from pathlib import Path
 
-from ood_engine.files import read_json, write_json
+from ood_engine.storage.files import read_json, write_json
 from ood_engine.workspace import runner
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import Study

@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from ood_engine.explain.clusters import find_clusters
-from ood_engine.files import save_arrays
 from ood_engine.projection.linear import linear_layout
 from ood_engine.projection.manifold import umap_layout
+from ood_engine.storage.files import save_arrays
 from ood_engine.workspace.analysis import JUDGED_ROLES, Analysis
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.verdicts import Verdicts

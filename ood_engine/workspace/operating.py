@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ood_engine import metrics, text
-from ood_engine.workspace.verdicts import Verdicts, headline
+from ood_engine.common import text
+from ood_engine.stats import metrics
+from ood_engine.verdicts import headline
+from ood_engine.workspace.verdicts import Verdicts
 
 PREVALENCES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 RATES = np.round(

@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ood_engine.calibration.fitting import Fitting
 from ood_engine.errors import UserError
-from ood_engine.files import save_arrays, write_json
-from ood_engine.fitting import Fitting
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
@@ -16,6 +15,7 @@ from ood_engine.models.preprocessing import SMALL_IMAGE
 from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.retraining import Sets
 from ood_engine.scorers import make_scorer
+from ood_engine.storage.files import save_arrays, write_json
 from ood_engine.training import material
 from ood_engine.training.losses import regret
 from ood_engine.training.stress import Stress

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.errors import UserError
-from ood_engine.files import read_json, write_json
+from ood_engine.storage.files import read_json, write_json
 from ood_engine.workspace.analysis import Analysis
 from ood_engine.workspace.study import Study, edit
 
@@ -50,7 +50,7 @@ def add_to_reference(study_id: str, analysis: Analysis, rows: np.ndarray, label:
 
     No file is copied or moved, and the next analysis finds their features in the cache.
     """
-    from ood_engine.fitting import ONE_CLASS
+    from ood_engine.calibration.fitting import ONE_CLASS
 
     if reference_classes(analysis) is None or label == ONE_CLASS:
         label = None  # a flat reference stays flat

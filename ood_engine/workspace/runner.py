@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from filelock import FileLock
 
-from ood_engine.files import workspace_root, write_json
+from ood_engine.storage.files import workspace_root, write_json
 from ood_engine.workspace.jobs import Job, Status, jobs_of
 
 # Jobs of one lane run in turn, so training (long) or compiling UMAP (map) holds up no page.

@@ -13,11 +13,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from ood_engine.calibration import DEFAULT_FALSE_ALARM
+from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.sources import open_images, open_reference
 from ood_engine.errors import UserError
-from ood_engine.files import read_json, workspace_root, write_json
+from ood_engine.storage.files import read_json, workspace_root, write_json
 
 FORMAT_VERSION = 1
 ROLES = {

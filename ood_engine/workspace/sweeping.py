@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ood_engine.calibration import DEFAULT_FALSE_ALARM
+from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
 from ood_engine.corruptions.catalogue import Condition
-from ood_engine.files import write_json
 from ood_engine.models.encoded import Encoded
 from ood_engine.robustness.features import of_images, seconds_each
 from ood_engine.robustness.sweep import measure
+from ood_engine.storage.files import write_json
 from ood_engine.workspace.analysis import Analysis
 from ood_engine.workspace.jobs import Job
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ood_engine.corruptions.catalogue import Condition, grid
-from ood_engine.files import read_json
 from ood_engine.robustness.results import Sweep, sample
+from ood_engine.storage.files import read_json
 from ood_engine.workspace import runner
 from ood_engine.workspace.analysis import Analysis
 from ood_engine.workspace.jobs import Job

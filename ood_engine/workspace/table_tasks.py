@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ood_engine.device import default_device
+from ood_engine.common.device import default_device
 from ood_engine.errors import UserError
 from ood_engine.fewlabels import example, lab, protocol
 from ood_engine.fewlabels.epochs import Epochs
 from ood_engine.fewlabels.synthetic import TYPES
 from ood_engine.fewlabels.table import LabelledTable, learn
-from ood_engine.files import atomic, save_arrays, write_json
-from ood_engine.training.overlap.settings import LOSSES, recommended
+from ood_engine.models.overlap.settings import LOSSES, recommended
+from ood_engine.storage.files import atomic, save_arrays, write_json
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.tables import TableSpec
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ood_engine.data.tables import read_table
 from ood_engine.fewlabels import example
-from ood_engine.files import read_json, write_json
+from ood_engine.storage.files import read_json, write_json
 from ood_engine.workspace import runner, uploads
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import Study

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ood_engine import bundle
-from ood_engine.fewlabels.teach import teach
-from ood_engine.files import save_arrays, write_json
+from ood_engine.fewlabels.overlap_training import teach
 from ood_engine.models.extract import encode
 from ood_engine.models.heads import Outputs
+from ood_engine.storage import bundle
+from ood_engine.storage.files import save_arrays, write_json
 from ood_engine.workspace.analysis import JUDGED_ROLES, Analysis, describe_method
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import SetSpec

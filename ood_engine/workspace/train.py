@@ -7,9 +7,9 @@ import numpy as np
 
 from ood_engine.data.items import Item
 from ood_engine.data.sources import require_images
-from ood_engine.files import save_arrays
 from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.retraining import Retraining, Sets
+from ood_engine.storage.files import save_arrays
 from ood_engine.training.loop import History
 from ood_engine.training.recipes import RECIPES
 from ood_engine.training.settings import Settings

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from ood_engine.files import locate, read_json, write_json
+from ood_engine.storage.files import locate, read_json, write_json
 from ood_engine.workspace import runner
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import Study

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 from ood_engine.data import manifest
 from ood_engine.data.layout import IMAGE_SUFFIXES, is_system
 from ood_engine.data.sources import COLLECTIONS
-from ood_engine.files import atomic
+from ood_engine.storage.files import atomic
 from ood_engine.workspace.study import Study
 
 _STAGED = ".staged"

@@ -3,7 +3,7 @@
 import numpy as np
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import maps
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import gallery, map_view, review, state, waiting

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.comparison import REAL_BELOW
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace import exports

@@ -2,11 +2,12 @@
 
 import streamlit as st
 
-from ood_engine import export, text
+from ood_engine.common import text
 from ood_engine.corruptions.catalogue import COMMON, SEVERITIES, SIGMA, Condition, grid, title
 from ood_engine.figures import robustness as figures
 from ood_engine.robustness.results import MEASURES
 from ood_engine.robustness.summary import findings
+from ood_engine.storage import tables
 from ood_engine.workspace.sweeps import Plan
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import components, damaged, state, sweeps
@@ -141,7 +142,7 @@ def _heat_map(plan: Plan, chosen: Condition) -> None:
         st.caption(f"{_sample(plan)} Click a cell to see its images.", width="stretch")
         st.download_button(
             "Table",
-            lambda: export.to_csv(table),
+            lambda: tables.to_csv(table),
             "robustness.csv",
             "text/csv",
             on_click="ignore",

@@ -3,11 +3,12 @@
 import pandas as pd
 import streamlit as st
 
-from ood_engine import metrics, text
+from ood_engine.common import text
 from ood_engine.corruptions.catalogue import COMMON, SEVERITIES, SIGMA, Condition, title
 from ood_engine.figures.dilemma import dilemma
 from ood_engine.robustness.dilemma import compare, own_method, trades
 from ood_engine.robustness.results import DEFAULT_IMAGES
+from ood_engine.stats import metrics
 from ood_engine.workspace.demo import DEMO_ID
 from ood_engine.workspace.sweeps import Plan
 from ood_engine.workspace.verdicts import Verdicts

@@ -2,9 +2,10 @@
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data.decode import decode
-from ood_engine.workspace.verdicts import Verdicts, rarity
+from ood_engine.verdicts import rarity
+from ood_engine.workspace.verdicts import Verdicts
 
 
 def show(verdicts: Verdicts) -> None:

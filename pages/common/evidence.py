@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.errors import UserError
 from ood_engine.figures import inspection as figures
 from ood_engine.figures import overlay

@@ -5,9 +5,10 @@ from collections import Counter
 import numpy as np
 import streamlit as st
 
-from ood_engine import metrics, text
+from ood_engine.common import text
 from ood_engine.fewlabels.suggest import most_useful
-from ood_engine.files import read_json
+from ood_engine.stats import metrics
+from ood_engine.storage.files import read_json
 from ood_engine.workspace import lessons, review
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import Study

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.few_labels import contest, movement
-from ood_engine.files import read_json
+from ood_engine.storage.files import read_json
 from ood_engine.workspace import tables
 from ood_engine.workspace.tables import TableSpec
 from pages.common import components, few_table, state, waiting

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from ood_engine import metrics, text
+from ood_engine.common import text
 from ood_engine.data.tables import SUFFIXES
 from ood_engine.errors import UserError
-from ood_engine.files import read_json
-from ood_engine.training.overlap.settings import LOSSES, NETWORKS
+from ood_engine.models.overlap.settings import LOSSES, NETWORKS
+from ood_engine.stats import metrics
+from ood_engine.storage.files import read_json
 from ood_engine.workspace import exports, tables
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.study import Study

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from ood_engine import metrics, text
+from ood_engine.common import text
 from ood_engine.figures import scores as figures
 from ood_engine.figures import style
 from ood_engine.figures.training import regret_curves
+from ood_engine.stats import metrics
 from ood_engine.workspace.lab import PICTURED_STRENGTHS, STRENGTHS, Response
 from pages.common import components
 

@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures import scores as figures
 from ood_engine.figures import style
 from ood_engine.workspace.operating import PREVALENCES, operating_points

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.map import MOST_CLASSES
 from ood_engine.projection.layout import Layout
 from ood_engine.workspace import maps

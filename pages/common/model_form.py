@@ -5,9 +5,9 @@ from typing import Any
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.errors import UserError, one_line
-from ood_engine.web.access import model_source, server_path
+from ood_engine.serving.access import model_source, server_path
 from ood_engine.workspace.study import Study
 from ood_engine.workspace.uploads import store_file
 from pages.common import changes, checkpoint_form, dialogs, staging

@@ -3,7 +3,7 @@
 import pandas as pd
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace.verdicts import Verdicts
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.workspace import exports

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import exports
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import gallery, review, state

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data.sources import open_images
 from ood_engine.errors import UserError, one_line
-from ood_engine.web.access import server_path
+from ood_engine.serving.access import server_path
 from ood_engine.workspace.study import ROLES, SetSpec, Study
 from pages.common import catalogue_form, changes, set_list, staging
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.data.items import Skipped
 from ood_engine.data.sources import require_images
 from ood_engine.errors import UserError, one_line
-from ood_engine.files import workspace_root
+from ood_engine.storage.files import workspace_root
 from ood_engine.workspace.fingerprint import fingerprint
 from ood_engine.workspace.study import ROLES, SetSpec, Study
 from pages.common import changes, state

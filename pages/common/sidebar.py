@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.analysis import Method
 from ood_engine.workspace.operating import RATES

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace import analysis as analyses
 from ood_engine.workspace import lessons

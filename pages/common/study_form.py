@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.demo import DEMO_ID, create_demo
 from ood_engine.workspace.study import Study

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import sweeps
 from ood_engine.workspace.jobs import Job
 from ood_engine.workspace.sweeps import Plan

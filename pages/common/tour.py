@@ -3,11 +3,12 @@
 import numpy as np
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.figures.scores import histogram
+from ood_engine.verdicts import rarity
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.demo import DEMO_ID, create_demo
-from ood_engine.workspace.verdicts import Verdicts, rarity
+from ood_engine.workspace.verdicts import Verdicts
 from pages.common import components, dilemma_view, evidence, gallery, state
 
 _RATES = {0.01: "Few false alarms", 0.05: "Balanced", 0.2: "Miss almost nothing"}

@@ -4,9 +4,9 @@ from typing import Any
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
+from ood_engine.common.options import Option
 from ood_engine.errors import UserError
-from ood_engine.options import Option
 from ood_engine.training.recipes import RECIPES
 from ood_engine.training.settings import DEPTHS, Settings, parse_option
 from ood_engine.workspace.study import Study

@@ -4,9 +4,10 @@ from typing import Any
 
 import streamlit as st
 
-from ood_engine import before_after, text
+from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.figures.training import losses
+from ood_engine.stats import before_after
 from ood_engine.workspace.verdicts import Verdicts
 from pages.common import components, state
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from ood_engine import text
+from ood_engine.common import text
 from ood_engine.workspace import runner
 from ood_engine.workspace.jobs import Job, Status
 

@@ -8,7 +8,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from ood_engine.data import catalogue
-from ood_engine.files import workspace_root
+from ood_engine.storage.files import workspace_root
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.study import Study
 from tests import samples

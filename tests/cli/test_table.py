@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 
 from ood_engine.cli import main, table
 from ood_engine.fewlabels import example
-from ood_engine.training.overlap.settings import Settings
+from ood_engine.models.overlap.settings import Settings
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from ood_engine.data import confine, content
 from ood_engine.data.items import Item
 from ood_engine.data.sources import open_images
 from ood_engine.models.spec import load_model
-from ood_engine.web.access import model_source, server_path
+from ood_engine.serving.access import model_source, server_path
 from ood_engine.workspace.study import Study
 from ood_engine.workspace.uploads import Upload, store_images
 from tests.data.test_parquet import write_shard

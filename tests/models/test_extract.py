@@ -55,7 +55,10 @@ def test_the_fast_path_matches_timms_own_pipeline():
     network(torch.randn(4, 3, 64, 64))  # gives BatchNorm statistics worth folding
     config = timm.data.resolve_model_data_config(network)
     encoder = ImageEncoder(
-        architecture, architecture.behead(network), architecture.preprocessing(network), CPU
+        architecture,
+        architecture.remove_classifier(network),
+        architecture.preprocessing(network),
+        CPU,
     )
     files = [jpeg((300, 240)), jpeg((900, 1200), seed=1)]
     inputs = [timm.data.create_transform(**config)(Image.open(io.BytesIO(f))) for f in files]

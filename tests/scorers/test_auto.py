@@ -1,9 +1,9 @@
 import numpy as np
 import torch
 
-from ood_engine.metrics import auroc
 from ood_engine.models.heads import LinearHead
 from ood_engine.scorers import Reference, make_scorer
+from ood_engine.stats.metrics import auroc
 from tests.samples import clusters
 
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from ood_engine import UserError
-from ood_engine.metrics import auroc
 from ood_engine.models.heads import LinearHead
 from ood_engine.scorers import SCORERS, Reference, Scorer, make_scorer
+from ood_engine.stats.metrics import auroc
 
 # The others need training; their own tests hold them to the same contract.
 NAMES = [name for name, scorer in SCORERS.items() if scorer.candidate or name == "auto"]

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ood_engine.calibration import Calibration
+from ood_engine.calibration.p_values import Calibration
 from ood_engine.scorers.overlap import combine, knots_of
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import torch
 
-from ood_engine.device import default_device
+from ood_engine.common.device import default_device
 from ood_engine.models.encoder import PassThrough
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing, as_batch

@@ -3,10 +3,10 @@ import copy
 import pytest
 import torch
 
-from ood_engine import metrics
 from ood_engine.errors import UserError
 from ood_engine.models.model import Model
 from ood_engine.scorers import Reference, make_scorer
+from ood_engine.stats import metrics
 from ood_engine.training import loop
 from ood_engine.training.augment import augment
 from ood_engine.training.outliers import generate_images

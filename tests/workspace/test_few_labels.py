@@ -7,12 +7,12 @@ import pytest
 from ood_engine import Detector, UserError
 from ood_engine.fewlabels import lab
 from ood_engine.figures.few_labels import contest, densities_by_epoch, movement
-from ood_engine.files import read_json
-from ood_engine.metrics import aupr
-from ood_engine.report import task
-from ood_engine.training.overlap.settings import LOSSES, Settings
+from ood_engine.models.overlap.settings import LOSSES, Settings
+from ood_engine.stats.metrics import aupr
+from ood_engine.storage.files import read_json
 from ood_engine.workspace import analysis as analyses
 from ood_engine.workspace import lessons, runner, tables, worker
+from ood_engine.workspace import report_task as task
 from ood_engine.workspace.analysis import Analysis
 from ood_engine.workspace.study import Study
 from ood_engine.workspace.tables import TableSpec

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ood_engine import UserError
 from ood_engine.data.items import Item
-from ood_engine.files import read_json, write_json
+from ood_engine.storage.files import read_json, write_json
 from ood_engine.workspace import study as studies
 from ood_engine.workspace.study import ROLES, Study, edit
 from tests.inputs import flat, full_disk, greys, write_tree

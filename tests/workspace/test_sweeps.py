@@ -1,7 +1,7 @@
 import pytest
 
 from ood_engine.corruptions.catalogue import grid
-from ood_engine.files import write_json
+from ood_engine.storage.files import write_json
 from ood_engine.workspace import analysis as analyses
 from ood_engine.workspace import runner, worker
 from ood_engine.workspace.analysis import Analysis

@@ -6,11 +6,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ood_engine import metrics
-from ood_engine.progress import Progress, silent
+from ood_engine.common.progress import Progress, silent
+from ood_engine.models.overlap.ranker import Ranker
+from ood_engine.models.overlap.settings import Settings
+from ood_engine.stats import metrics
 from ood_engine.training.loop import Batch, History, Loop, descend, seeded
-from ood_engine.training.overlap.ranker import Ranker
-from ood_engine.training.overlap.settings import Settings
 
 GROUP = 128  # rows of each kind in a batch
 # Sees the ranker before training and after each epoch.

@@ -7,12 +7,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ood_engine.common.options import Option
+from ood_engine.common.registry import Registry
 from ood_engine.models.heads import Head, LinearHead, MlpHead
 from ood_engine.models.probe import fit_probe
-from ood_engine.options import Option
 from ood_engine.training.learner import Learner
 from ood_engine.training.loop import descend
 
+RECIPES: Registry["Recipe"] = Registry("recipe")
 Terms = dict[str, Tensor]
 CLIP = 1.0  # on the gradient's norm, so that one learning rate suits any logit scale
 
@@ -47,6 +49,9 @@ class Recipe(nn.Module):
     options: ClassVar[dict[str, Option]] = {}
     needs_outliers: ClassVar[bool] = True
     freezes_norm: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        RECIPES.add(cls.name, cls)
 
     def __init__(self, learner: Learner, examples: Examples, settings: dict[str, Any]) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ood_engine.options import Option
+from ood_engine.common.options import Option
 from ood_engine.training.learner import Learner
 from ood_engine.training.loop import descend
 from ood_engine.training.losses import regret, uniformity

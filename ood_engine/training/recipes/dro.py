@@ -1,6 +1,6 @@
 """OE under the worst reweighting of the batch's outliers, at a price on its KL from uniform."""
 
-from ood_engine.options import Option
+from ood_engine.common.options import Option
 from ood_engine.training.losses import uniformity
 from ood_engine.training.recipes.base import Batch, Recipe, Terms, classification
 from ood_engine.training.recipes.oe import OutlierExposure

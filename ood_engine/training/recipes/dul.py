@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ood_engine.common.options import Option
 from ood_engine.models.uncertainty import dirichlet_entropy
-from ood_engine.options import Option
 from ood_engine.training.learner import Learner
 from ood_engine.training.losses import divergence, entropy_bounds
 from ood_engine.training.recipes.base import Batch, Examples, Recipe, Terms, classification

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from ood_engine.common.options import Option
 from ood_engine.models.uncertainty import energy
-from ood_engine.options import Option
 from ood_engine.training.losses import energy_bounds
 from ood_engine.training.recipes.base import Batch, Recipe, Terms, classification
 

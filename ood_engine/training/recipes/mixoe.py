@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from ood_engine.options import Option
+from ood_engine.common.options import Option
 from ood_engine.training.losses import uniformity
 from ood_engine.training.recipes.base import Batch, Recipe, Terms, classification
 

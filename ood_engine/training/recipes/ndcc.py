@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from ood_engine.common.options import Option
 from ood_engine.models.heads import Head, NdccHead
-from ood_engine.options import Option
 from ood_engine.training.losses import gaussian_fit
 from ood_engine.training.recipes.base import Batch, Examples, Recipe, Terms, classification
 

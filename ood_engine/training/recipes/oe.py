@@ -1,6 +1,6 @@
 """Outlier Exposure: CE + weight x mean_out (logsumexp z - mean z)."""
 
-from ood_engine.options import Option
+from ood_engine.common.options import Option
 from ood_engine.training.losses import uniformity
 from ood_engine.training.recipes.base import Batch, Recipe, Terms, classification
 

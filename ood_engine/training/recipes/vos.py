@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from scipy.stats import chi
 from torch import Tensor, nn
 
+from ood_engine.common.options import Option
 from ood_engine.models.uncertainty import energy
-from ood_engine.options import Option
 from ood_engine.training.learner import Learner
 from ood_engine.training.recipes.base import Batch, Examples, Recipe, Terms, Update, classification
 

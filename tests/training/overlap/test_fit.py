@@ -3,9 +3,9 @@ import pytest
 import torch
 from sklearn.metrics import average_precision_score
 
-from ood_engine.training.overlap.committee import NEVER, cross_fit
+from ood_engine.models.overlap.settings import LOSSES, NETWORKS, Settings, published, recommended
+from ood_engine.training.overlap.cross_fit import NEVER, cross_fit
 from ood_engine.training.overlap.fit import fit
-from ood_engine.training.overlap.settings import LOSSES, NETWORKS, Settings, published, recommended
 
 TRUTH = np.arange(300) < 30
 LABELLED = np.arange(300) < 8

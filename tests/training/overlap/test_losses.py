@@ -4,8 +4,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ood_engine.training.overlap import rivals
-from ood_engine.training.overlap.loss import densities, overlap_loss
+from ood_engine.models.overlap import rivals
+from ood_engine.models.overlap.loss import densities, overlap_loss
 
 CASES = [
     "ordered",

@@ -1,0 +1,1 @@
+"""The small networks that learn from a few labelled anomalies, and their losses."""

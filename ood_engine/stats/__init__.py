@@ -1,0 +1,1 @@
+"""Figures computed from scores and features, with their uncertainty."""

@@ -1,0 +1,1 @@
+"""What is written to disk: detector files, the feature cache, tables and atomic writes."""

@@ -1,1 +1,0 @@
-"""HTTP routes, and the guard in front of them."""
