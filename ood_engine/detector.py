@@ -16,20 +16,17 @@ from ood_engine.calibration.fitting import ReferenceCheck, fit
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM, Calibration, check_rate
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
-from ood_engine.data.items import Item, report_skipped
+from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import Source, open_images, open_reference, require_images
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
-from ood_engine.models.extract import encode, encode_stream, in_chunks
+from ood_engine.models.extract import encode_stream, in_chunks
 from ood_engine.models.model import Model
 from ood_engine.models.spec import DEFAULT_MODEL, AnyModel
 from ood_engine.scorers import Scorer, make_scorer
 from ood_engine.storage import bundle
 
 log = logging.getLogger(__name__)
-
-# In standard deviations of known scores, of which bfloat16 moves a score by 0.01 to 0.1.
-_CLOSE_CALL = 0.15
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,23 +111,8 @@ class Detector:
         if not listed:
             yield self.judge(Encoded.join([]))
         encoder = self.model.encoder
-        batches = encode_stream(
-            encoder.rough or encoder, listed.items, progress, "Scoring", cached=cached
-        )
-        for chunk in in_chunks(batches):
-            table = self.judge(chunk)
-            yield self._with_second_look(table, chunk.items, cached) if encoder.rough else table
-
-    def _with_second_look(
-        self, table: pd.DataFrame, items: list[Item], cached: bool
-    ) -> pd.DataFrame:
-        """`table` from rough features, with the close calls judged again in full precision."""
-        doubt = _CLOSE_CALL * self.calibration.scores.std()
-        rows = np.flatnonzero((table.score - self.threshold).abs() <= doubt)
-        if len(rows):
-            exact = encode(self.model.encoder, [items[row] for row in rows], cached=cached)
-            table.loc[rows] = self.judge(exact).set_axis(rows)
-        return table
+        batches = encode_stream(encoder, listed.items, progress, "Scoring", cached=cached)
+        yield from map(self.judge, in_chunks(batches))
 
     def judge(self, encoded: Encoded) -> pd.DataFrame:
         """The score columns for images that are already encoded."""

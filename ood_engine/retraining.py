@@ -17,7 +17,6 @@ from ood_engine.common.progress import Progress, silent
 from ood_engine.corruptions.noise import gaussian_noise
 from ood_engine.data.items import ImageSet, Item, report_skipped
 from ood_engine.errors import UserError
-from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.scorers import Reference, make_scorer
@@ -116,8 +115,8 @@ class Retraining:
     def _examples(self) -> tuple[Examples, set[str]]:
         encoder, reference, rows = self.start.encoder, self.fitting.reference, self.rows
         as_pixels, outliers = self.settings.depth != "head", self.sets.outliers
-        if as_pixels and isinstance(encoder, ImageEncoder):
-            most = material.fits_in_memory(encoder)
+        if as_pixels:
+            most = material.fits_in_memory(encoder.for_images())
             if max(len(rows), len(outliers)) > most:
                 log.warning("Training on %s of each set, to fit memory.", text.count(most, "image"))
             rows = np.array(material.sample(rows.tolist(), most))
@@ -182,7 +181,7 @@ class Retraining:
         found["accuracy"] = measure(
             items, lambda e: encode(e, items, self.progress, stage).features
         )
-        if isinstance(encoder, ImageEncoder):
+        if encoder.takes_images:
             some = material.sample(items, material.affordable(encoder, 8))
             pixels, some, _ = material.read_inputs(encoder, some, True)
             noisy, stage = gaussian_noise(pixels, NOISE), "Measuring accuracy under noise"

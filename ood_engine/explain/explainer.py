@@ -68,9 +68,7 @@ class Explainer:
 
     @property
     def _encoder(self) -> ImageEncoder:
-        if not isinstance(self._model.encoder, ImageEncoder):
-            raise UserError("Precomputed features come without pictures.")
-        return self._model.encoder
+        return self._model.encoder.for_images("Showing a picture")
 
     @cached_property
     def _local(self) -> regions.LocalFeatures:

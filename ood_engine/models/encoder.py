@@ -4,8 +4,9 @@ import copy
 import dataclasses
 import json
 import threading
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 import xxhash
@@ -14,17 +15,49 @@ from torch import Tensor, nn
 from ood_engine.common import text
 from ood_engine.common.device import default_device
 from ood_engine.data.decode import DECODER_VERSION
+from ood_engine.data.items import Item
 from ood_engine.errors import UserError
-from ood_engine.models import gpu_jpeg
+from ood_engine.models import extract, gpu_jpeg
 from ood_engine.models.architectures import Architecture
-from ood_engine.models.fast import Fast, precisions
-from ood_engine.models.preprocessing import SMALL_IMAGE, Preprocessing
+from ood_engine.models.encoded import Encoded
+from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.models.runtime import Runtime, choose_runtime
 from ood_engine.storage.bundle import Tensors
 
 
+class Encoder(Protocol):
+    """Turns items into one feature vector each."""
+
+    device: torch.device
+
+    @property
+    def takes_images(self) -> bool:
+        """False if its inputs are features that were computed elsewhere."""
+
+    @property
+    def batch_size(self) -> int:
+        """How many items it works on at once."""
+
+    def for_images(self, purpose: str = "This") -> "ImageEncoder":
+        """Return the encoder's image side, or raise a `UserError` that `purpose` needs images."""
+
+    def batches(self, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
+        """Encode `items` in order, a batch at a time."""
+
+    def describe(self) -> dict[str, Any]:
+        """Return the plain JSON from which `restore_encoder` rebuilds it."""
+
+    def tensors(self) -> Tensors:
+        """Return the weights to store beside the description."""
+
+
 class ImageEncoder:
-    """Preprocessing and a network without its classifier. Treat it as frozen: to train the
-    network, copy it and make a new encoder."""
+    """Encodes images with three parts: preprocessing, a network's weights, and a runtime.
+
+    Treat it as frozen. To train the network, copy it and make a new encoder.
+    """
+
+    takes_images = True
 
     def __init__(
         self,
@@ -32,44 +65,34 @@ class ImageEncoder:
         network: nn.Module,
         preprocessing: Preprocessing,
         device: torch.device | None = None,
-        dtype: torch.dtype | None = None,
     ) -> None:
         self.architecture = architecture
         self.preprocessing = preprocessing
         self.device = device or default_device()
         self.network = network.eval().float().to(self.device)
-        # A user's own module may assume plain layout and full precision.
-        self._is_as_written = architecture.library == "custom"
-        if dtype or self._is_as_written:
-            self.dtype, self._rough_dtype = dtype or torch.float32, None
-        else:
-            self.dtype, self._rough_dtype = precisions(network, self.device)
+        self.runtime: Runtime = choose_runtime(architecture, self.network, self.device)
         self.jpeg_decoder = gpu_jpeg.decoder_for(self.device)
         # Larger buffers would go back to the system after every layer, and be paged in afresh.
-        is_bulky = self.device.type == "cpu" and self.dtype == torch.float32
-        self._at_once = max(1, self.batch_size // 2) if is_bulky else self.batch_size
+        is_cpu = self.device.type == "cpu"
+        self._at_once = max(1, self.batch_size // 2) if is_cpu else self.batch_size
         self._lock = threading.Lock()
+
+    def for_images(self, purpose: str = "This") -> "ImageEncoder":
+        return self
 
     def with_preprocessing(self, **changes: Any) -> "ImageEncoder":
         changed = dataclasses.replace(self.preprocessing, **changes)
         return ImageEncoder(self.architecture, self.network, changed, self.device)
 
-    @cached_property
-    def rough(self) -> "ImageEncoder | None":
-        """A quicker twin, if the hardware has one. Its close calls need a second look."""
-        if self._rough_dtype is None or self.preprocessing.size <= SMALL_IMAGE:
-            return None  # a network for small images is not what takes the time
-        parts = (self.architecture, self.network, self.preprocessing, self.device)
-        return ImageEncoder(*parts, self._rough_dtype)
+    def batches(self, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
+        return extract.encode_images(self, items, cached)
 
     @cached_property
     def key(self) -> str:
-        """Changes with anything that changes the features of an image."""
-        settings = [self.describe(), DECODER_VERSION, str(self.dtype), self.device.type]
+        """A digest of everything that affects the features of an image."""
+        settings = [self.describe(), DECODER_VERSION, self.runtime.key, self.device.type]
         if self.jpeg_decoder == "cuda":
             settings.append("nvjpeg")
-        if self._is_as_written:
-            settings.append(repr(self.network))
         hasher = xxhash.xxh3_128(json.dumps(settings, sort_keys=True).encode())
         for tensor in self.network.state_dict().values():
             hasher.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
@@ -95,18 +118,7 @@ class ImageEncoder:
                     self._at_once = len(parts[0]) // 2
 
     def _forward(self, pixels: Tensor) -> Tensor:
-        inputs = self.preprocessing.normalise(pixels)
-        if self._is_as_written:
-            return self.network(inputs.contiguous()).flatten(1).float()
-        features = self._fast(inputs).flatten(1)
-        overflowed = ~features.isfinite().all(dim=1)
-        if overflowed.any():
-            features[overflowed] = self.network(inputs[overflowed].contiguous()).flatten(1)
-        return features
-
-    @cached_property
-    def _fast(self) -> Fast:
-        return Fast(self.network, self.dtype)
+        return self.runtime(self.preprocessing.normalise(pixels))
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -122,20 +134,24 @@ class ImageEncoder:
 class PassThrough:
     """The encoder of precomputed features, for a model that cannot be shared."""
 
-    rough = None
+    takes_images = False
+    batch_size = 512
 
     def __init__(self, width: int, device: torch.device | None = None) -> None:
         self.width = width
         self.device = device or default_device()
+
+    def for_images(self, purpose: str = "This") -> ImageEncoder:
+        raise UserError(f"{purpose} needs images, and this model takes precomputed features.")
+
+    def batches(self, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
+        return extract.read_features(items, self.width)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "features", "width": self.width}
 
     def tensors(self) -> Tensors:
         return {}
-
-
-Encoder = ImageEncoder | PassThrough
 
 
 def restore_encoder(

@@ -1,12 +1,14 @@
 """Items to features: reading and decoding run ahead of the network, and the cache comes first."""
 
+from __future__ import annotations
+
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
@@ -18,9 +20,11 @@ from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.models import gpu_jpeg
 from ood_engine.models.encoded import Encoded, stack_rows
-from ood_engine.models.encoder import Encoder, ImageEncoder, PassThrough
 from ood_engine.models.preprocessing import as_batch
 from ood_engine.storage.cache import FeatureCache
+
+if TYPE_CHECKING:
+    from ood_engine.models.encoder import Encoder, ImageEncoder
 
 T = TypeVar("T")
 _FEATURE_ROWS = 4096
@@ -47,14 +51,9 @@ def encode_stream(
     cached: bool = True,
 ) -> Iterator[Encoded]:
     """Encode `items` in order, holding only a few batches in memory."""
-    batches: Iterator[Encoded]
-    if isinstance(encoder, PassThrough):
-        batches = (_pass_through(encoder, part) for part in _split(items, _FEATURE_ROWS))
-    else:
-        batches = _encode_images(encoder, items, cached)
     done = 0
     progress(stage, done, len(items))
-    for batch in batches:
+    for batch in encoder.batches(items, cached):
         done += len(batch.items)
         progress(stage, done, len(items))
         yield batch
@@ -104,7 +103,7 @@ class _Batch:
     pixels: list[torch.Tensor] = field(default_factory=list)
 
 
-def _encode_images(encoder: ImageEncoder, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
+def encode_images(encoder: ImageEncoder, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
     key = encoder.key if cached else ""
     with closing(FeatureCache()) if cached else nullcontext() as cache:
 
@@ -177,12 +176,17 @@ def _run(encoder: ImageEncoder, batch: _Batch) -> dict[str, np.ndarray]:
     return dict(zip(batch.missing, features, strict=True))
 
 
-def _pass_through(encoder: PassThrough, items: Sequence[Item]) -> Encoded:
+def read_features(items: Sequence[Item], width: int) -> Iterator[Encoded]:
+    """Read precomputed features, which must be rows of `width` numbers."""
+    return (_feature_rows(part, width) for part in _split(items, _FEATURE_ROWS))
+
+
+def _feature_rows(items: Sequence[Item], width: int) -> Encoded:
     rows = [content.load(item) for item in items]
     for item, row in zip(items, rows, strict=True):
-        if not isinstance(row, np.ndarray) or row.shape != (encoder.width,):
+        if not isinstance(row, np.ndarray) or row.shape != (width,):
             raise UserError(
-                f"{item.name} is not a row of {encoder.width} numbers (features, then any "
+                f"{item.name} is not a row of {width} numbers (features, then any "
                 "logits), which this detector of precomputed features takes."
             )
     features = stack_rows(rows)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ood_engine.models.encoder import Encoder, ImageEncoder, restore_encoder
+from ood_engine.models.encoder import Encoder, restore_encoder
 from ood_engine.models.heads import Head, Outputs, restore_head
 from ood_engine.storage import bundle
 from ood_engine.storage.bundle import Tensors
@@ -33,7 +33,7 @@ class Model:
     @property
     def white(self) -> float | None:
         """The white level with which it reads deep images."""
-        return self.encoder.preprocessing.white if isinstance(self.encoder, ImageEncoder) else None
+        return self.encoder.for_images().preprocessing.white if self.encoder.takes_images else None
 
     @torch.no_grad()
     def outputs(self, features: np.ndarray | torch.Tensor) -> Outputs:

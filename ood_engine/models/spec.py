@@ -138,9 +138,11 @@ def _class_names(spec: ModelSpec, model: Model, reference: ImageSet) -> tuple[st
 
 def _with_white_level(model: Model, reference: ImageSet) -> Model:
     """Fix one white level for deep images, so that a dark frame is not taken for a 12-bit one."""
-    if not isinstance(model.encoder, ImageEncoder) or model.encoder.preprocessing.white:
+    if not model.encoder.takes_images or model.white:
         return model
     white = content.white_level(reference.items)
     if white is None:
         return model
-    return dataclasses.replace(model, encoder=model.encoder.with_preprocessing(white=white))
+    return dataclasses.replace(
+        model, encoder=model.encoder.for_images().with_preprocessing(white=white)
+    )

@@ -19,7 +19,6 @@ from ood_engine.explain.clusters import find_clusters
 from ood_engine.figures import map as maps
 from ood_engine.figures import robustness as damage
 from ood_engine.figures import scores, style
-from ood_engine.models.encoder import ImageEncoder
 from ood_engine.projection.linear import linear_layout
 from ood_engine.projection.manifold import choose_sample, umap_layout
 from ood_engine.report.evidence import Evidence
@@ -119,12 +118,14 @@ def robustness(
 ) -> dict[str, Any] | None:
     """On `images` known images; by default as many as take about a minute."""
     detector, conditions = evidence.detector, grid()
-    if not isinstance(detector.model.encoder, ImageEncoder) or images == 0:
+    if not detector.model.encoder.takes_images or images == 0:
         return None
     if images is None:
         # Mild, middling and severe show the trend at little over half the cost.
         conditions = [condition for condition in conditions if condition.severity in (0, 1, 3, 5)]
-        affordable = _SWEEP_SECONDS / seconds_each(detector.model.encoder) / len(conditions)
+        affordable = (
+            _SWEEP_SECONDS / seconds_each(detector.model.encoder.for_images()) / len(conditions)
+        )
         images = int(np.clip(affordable, *_SWEEP_IMAGES))
     known = evidence.images.digests[: len(evidence.in_role("known"))]
     chosen = evidence.images.take(sample(known, images))

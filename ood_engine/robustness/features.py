@@ -14,16 +14,10 @@ from ood_engine.data import content
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
-from ood_engine.models.encoder import Encoder, ImageEncoder
+from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import read_ahead
 from ood_engine.models.preprocessing import as_batch
 from ood_engine.storage.cache import FeatureCache
-
-
-def of_images(encoder: Encoder) -> ImageEncoder:
-    if not isinstance(encoder, ImageEncoder):
-        raise UserError("Corruptions need images, and this model takes precomputed features.")
-    return encoder
 
 
 def damaged_features(

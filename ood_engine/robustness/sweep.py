@@ -18,7 +18,7 @@ from ood_engine.evaluation import unseen_images
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
 from ood_engine.models.uncertainty import split_uncertainty
-from ood_engine.robustness.features import damaged_features, of_images, seconds_each
+from ood_engine.robustness.features import damaged_features, seconds_each
 from ood_engine.robustness.results import DEFAULT_IMAGES, OUTCOME, Sweep, sample
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def sweep(
     """Damage up to `images` known images, and as many from the `novel` sets together."""
     if images < 1:
         raise UserError("The sample needs at least one image.")
-    encoder = of_images(detector.model.encoder)
+    encoder = detector.model.encoder.for_images("Corrupting")
     conditions = grid() if conditions is None else conditions
 
     def sampled(name: str, sources: Iterable[Source]) -> Encoded:
@@ -91,7 +91,7 @@ def measure(
     progress: Progress = silent,
 ) -> Sweep:
     """Sweep `images`, of which the first `known` are known and the rest novel."""
-    encoder, count = of_images(detector.model.encoder), len(images.items)
+    encoder, count = detector.model.encoder.for_images("Corrupting"), len(images.items)
     distinct = list(dict.fromkeys(Sweep.key(condition) for condition in conditions))
     outcomes = np.zeros((len(distinct), count), OUTCOME)
     done = 0

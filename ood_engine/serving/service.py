@@ -12,8 +12,6 @@ from starlette.routing import Route
 
 from ood_engine.data.items import Item
 from ood_engine.detector import Detector
-from ood_engine.errors import UserError
-from ood_engine.models.encoder import ImageEncoder
 from ood_engine.serving.batching import Batcher
 from ood_engine.serving.guard import Guard
 from ood_engine.serving.openapi import description
@@ -23,8 +21,7 @@ MAX_MEGABYTES = 256
 
 
 def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette:
-    if not isinstance(detector.model.encoder, ImageEncoder):
-        raise UserError("This detector takes precomputed features, and the service takes images.")
+    encoder = detector.model.encoder.for_images("The service")
 
     def judge(uploads: list[UploadFile]) -> list[dict[str, Any]]:
         items = [Item(u.filename or "", kind="memory", data=u.file.read()) for u in uploads]
@@ -32,7 +29,7 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
         table = detector.score(items, cached=False)
         return table.astype(object).where(table.notna(), None).to_dict("records")
 
-    in_batches = Batcher(judge, turn=4 * detector.model.encoder.batch_size)
+    in_batches = Batcher(judge, turn=4 * encoder.batch_size)
 
     async def score(request: Request) -> Response:
         async with request.form(max_files=MAX_FILES) as form:

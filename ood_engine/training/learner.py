@@ -26,8 +26,7 @@ class Learner(nn.Module):
         self._updates_statistics = not freeze_norm
         self.dtype, self.layout = torch.float32, torch.contiguous_format
         if depth != "head":
-            assert isinstance(model.encoder, ImageEncoder)
-            self._adopt(model.encoder, depth)
+            self._adopt(model.encoder.for_images("Tuning a network"), depth)
         self.head = copy.deepcopy(head)
         self.to(model.encoder.device).eval()
 
@@ -77,7 +76,8 @@ class Learner(nn.Module):
     def into(self, model: Model) -> Model:
         """`model` with this learner's weights."""
         encoder = model.encoder
-        if self.network is not None and isinstance(encoder, ImageEncoder):
+        if self.network is not None:
+            encoder = encoder.for_images()
             network = copy.deepcopy(encoder.network)
             network.load_state_dict(self.network.state_dict())
             encoder = ImageEncoder(

@@ -32,7 +32,7 @@ def sample(members: Sequence[T], most: int) -> list[T]:
 
 def affordable(encoder: Encoder, batches: int) -> int:
     """A number of images that takes the encoder about as long on any hardware."""
-    return batches * (encoder.batch_size if isinstance(encoder, ImageEncoder) else 512)
+    return batches * encoder.batch_size
 
 
 def fits_in_memory(encoder: ImageEncoder) -> int:
@@ -67,13 +67,14 @@ def read_inputs(
 
     Leaves out unreadable images, and those whose digests are among `without`.
     """
-    if not (as_pixels and isinstance(encoder, ImageEncoder)):
+    if not (as_pixels and encoder.takes_images):
         encoded = encode(encoder, items, progress, stage)
         report_skipped(encoded.failures)
         kept = encoded.take(
             np.flatnonzero(encoded.ok & [d not in without for d in encoded.digests])
         )
         return torch.as_tensor(kept.features, device=encoder.device), kept.items, kept.digests
+    preprocessing = encoder.for_images().preprocessing
     failures: list[Skipped] = []
 
     def read(part: Sequence[Item]) -> list[tuple[np.ndarray, Item, str]]:
@@ -82,7 +83,7 @@ def read_inputs(
             try:
                 raw = content.load(item)
                 if (digest := content.digest(raw)) not in without:
-                    found.append((encoder.preprocessing.pixels(raw), item, digest))
+                    found.append((preprocessing.pixels(raw), item, digest))
             except UserError as error:
                 failures.append(Skipped(item.name, str(error)))
         return found
@@ -113,7 +114,7 @@ def generated_outliers(
     stage = "Generating outliers"
     sources, _, _ = read_inputs(encoder, sample(known, count), True, progress, stage)
     with seeded(0):
-        if not isinstance(encoder, ImageEncoder):
+        if not encoder.takes_images:
             return generate_features(sources, count)
         pixels = generate_images(sources, count).to(encoder.device)
-    return pixels if as_pixels else features_of(encoder, pixels, progress, stage)
+    return pixels if as_pixels else features_of(encoder.for_images(), pixels, progress, stage)

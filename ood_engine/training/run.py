@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError
-from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.model import Model
 from ood_engine.training.augment import augment
 from ood_engine.training.graphs import Step
@@ -89,12 +88,12 @@ class Run:
         return list(zip(rows(len(known), sizes[0]), rows(len(outliers), sizes[1]), strict=True))
 
     def _step(self, update: Update) -> Step:
-        examples, settings, encoder = self.examples, self.settings, self.model.encoder
+        examples, settings = self.examples, self.settings
 
         def step(known_rows: Tensor, outlier_rows: Tensor) -> Terms:
             inputs = torch.cat([examples.inputs[known_rows], examples.outliers[outlier_rows]])
-            if settings.depth != "head" and isinstance(encoder, ImageEncoder):
-                inputs = augment(inputs, encoder.preprocessing.size, settings.shift, settings.flip)
+            if settings.depth != "head":
+                inputs = augment(inputs, inputs.shape[-1], settings.shift, settings.flip)
             known, outliers = inputs.split([len(known_rows), len(outlier_rows)])
             return update(self.optimiser, Batch(known, examples.labels[known_rows], outliers))
 

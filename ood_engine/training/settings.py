@@ -8,7 +8,6 @@ import numpy as np
 
 from ood_engine.common.options import check_number, check_options
 from ood_engine.errors import UserError
-from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import SMALL_IMAGE
 from ood_engine.training.recipes import RECIPES
@@ -57,12 +56,10 @@ class Settings:
 
     def uses_sgd(self, model: Model) -> bool:
         """The papers' optimiser, for networks like theirs. Heads and large networks get AdamW."""
-        encoder = model.encoder
-        is_small = isinstance(encoder, ImageEncoder) and encoder.preprocessing.size <= SMALL_IMAGE
-        return is_small and self.depth != "head"
+        return self.depth != "head" and model.encoder.for_images().preprocessing.size <= SMALL_IMAGE
 
     def completed(self, model: Model) -> "Settings":
-        if self.depth != "head" and not isinstance(model.encoder, ImageEncoder):
+        if self.depth != "head" and not model.encoder.takes_images:
             raise UserError("Precomputed features have no network to tune. Use the depth `head`.")
         recipe, on_cpu = RECIPES[self.recipe], model.encoder.device.type == "cpu"
         epochs, freeze_norm = 10, recipe.freezes_norm

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from ood_engine.common.progress import Progress, silent
-from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.heads import Outputs
 from ood_engine.models.model import Model
 from ood_engine.storage.bundle import Tensors
@@ -28,7 +27,7 @@ class Stress:
         self.learner = Learner(model, model.head, "head" if outliers.ndim == 2 else "full")
         self.learner.dtype = torch.float32  # half precision would round small strengths away
         encoder = model.encoder
-        self._batch = encoder.batch_size if isinstance(encoder, ImageEncoder) else len(outliers)
+        self._batch = encoder.batch_size if encoder.takes_images else len(outliers)
         weights = matrices(self.learner)
         body = [name for name in weights if name.startswith("network.")]
         chosen = {

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from ood_engine.calibration.fitting import Fitting
 from ood_engine.errors import UserError
-from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import SMALL_IMAGE
@@ -50,7 +49,7 @@ def sweep(job: Job) -> None:
         saved[f"outliers{number}"] = np.nan_to_num(scores, nan=-1e30).reshape(*shape, -1)
         saved[f"regrets{number}"] = np.reshape(regrets, shape)
     save_arrays(job.folder / "responses.npz", **saved)
-    pictures = all(isinstance(model.encoder, ImageEncoder) for model in models)
+    pictures = all(model.encoder.takes_images for model in models)
     boldest = int(outliers.flatten(1).float().std(dim=1).argmax())
     facts = {"layers": layers, "names": names, "boldest": boldest, "pictures": pictures}
     write_json(job.folder / "facts.json", facts)
@@ -90,7 +89,7 @@ def _with_head(job: Job, spec: dict[str, Any], sets: Sets) -> Model:
 
 def _layers(asked: str, models: list[Model]) -> str:
     """Automatic is all layers where that is quick, and otherwise the head."""
-    encoders = [model.encoder for model in models if isinstance(model.encoder, ImageEncoder)]
+    encoders = [model.encoder.for_images() for model in models if model.encoder.takes_images]
     if len(encoders) < len(models):
         return "head"
     is_quick = all(e.device.type != "cpu" or e.preprocessing.size <= SMALL_IMAGE for e in encoders)

@@ -5,7 +5,7 @@ import numpy as np
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
 from ood_engine.corruptions.catalogue import Condition
 from ood_engine.models.encoded import Encoded
-from ood_engine.robustness.features import of_images, seconds_each
+from ood_engine.robustness.features import seconds_each
 from ood_engine.robustness.sweep import measure
 from ood_engine.storage.files import write_json
 from ood_engine.workspace.analysis import Analysis
@@ -31,5 +31,5 @@ def run(job: Job) -> None:
 
 def pace(job: Job) -> None:
     job.progress("Timing the model", 0, 0)
-    encoder = of_images(Analysis.open(job.params["analysis"]).model.encoder)
+    encoder = Analysis.open(job.params["analysis"]).model.encoder.for_images("Corrupting")
     write_json(job.folder / "pace.json", seconds_each(encoder))

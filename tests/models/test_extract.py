@@ -71,7 +71,7 @@ def test_half_precision_that_overflows_is_redone_in_full():
     encoder = tiny_model().encoder
     with torch.no_grad():
         encoder.network[0][0].weight *= 1e6
-    encoder.dtype = torch.float16
+    encoder.runtime.dtype = torch.float16
     pixels = torch.full((2, 3, 32, 32), 255, dtype=torch.uint8, device=encoder.device)
     expected = encoder.network(encoder.preprocessing.normalise(pixels))
     torch.testing.assert_close(encoder(pixels), expected)

@@ -122,7 +122,7 @@ def test_a_file_that_changed_is_not_cached_under_its_old_content(detector, tmp_p
 
 def test_precomputed_features_are_refused(tmp_path):
     file = samples.write_features(tmp_path / "features.npz", *samples.clusters([40, 40]))
-    with pytest.raises(UserError, match="need images"):
+    with pytest.raises(UserError, match="needs images"):
         sweep(Detector.fit(file, method="knn"), file)
 
 

@@ -1,29 +1,75 @@
-"""A network rearranged for quick inference, and the precisions that it can be trusted in."""
+"""Runtimes execute an encoder's network. They know nothing of images or of preprocessing."""
 
 import contextlib
 import copy
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from ood_engine.common.device import fast_dtype
+from ood_engine.models.architectures import Architecture
 
 
-class Precisions(NamedTuple):
-    usual: torch.dtype
-    # Quicker, but too coarse for images that score close to a threshold.
-    rough: torch.dtype | None = None
+class Runtime(Protocol):
+    """Computes a network's features."""
+
+    @property
+    def key(self) -> str:
+        """A text that differs between runtimes whose results differ, for the feature cache."""
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Return a row of float32 features for each image of a normalised batch."""
 
 
-def precisions(network: nn.Module, device: torch.device) -> Precisions:
-    """bfloat16 rounds eight times as coarsely as fp16, and most networks' verdicts show it."""
+def choose_runtime(architecture: Architecture, network: nn.Module, device: torch.device) -> Runtime:
+    """Return the quickest runtime that can be trusted with `network` on `device`."""
+    if architecture.library == "custom":
+        return AsWritten(network)
+    return Optimised(network, precision(network, device))
+
+
+def precision(network: nn.Module, device: torch.device) -> torch.dtype:
+    """Return the precision to run in. Only transformers stand bfloat16's coarse rounding."""
     fast = fast_dtype(device)
-    if fast != torch.bfloat16 or _is_plain_transformer(network):
-        return Precisions(fast)
-    # Depthwise convolutions sum too few terms for rounding to average out at all.
-    is_frail = any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in network.modules())
-    return Precisions(torch.float32, None if is_frail else fast)
+    return fast if fast != torch.bfloat16 or _is_plain_transformer(network) else torch.float32
+
+
+class AsWritten:
+    """Runs a user's own module unchanged, as it may assume plain layout and full precision."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._network = network
+
+    @property
+    def key(self) -> str:
+        return repr(self._network)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self._network(inputs.contiguous()).flatten(1).float()
+
+
+class Optimised:
+    """Runs a `Fast` copy of the network, and redoes in fp32 any image that overflows."""
+
+    def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
+        self._network, self.dtype = network, dtype
+
+    @property
+    def key(self) -> str:
+        return str(self.dtype)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        features = self._fast(inputs).flatten(1)
+        overflowed = ~features.isfinite().all(dim=1)
+        if overflowed.any():
+            features[overflowed] = AsWritten(self._network)(inputs[overflowed])
+        return features
+
+    @cached_property
+    def _fast(self) -> "Fast":
+        return Fast(self._network, self.dtype)
 
 
 class Fast(nn.Module):
