@@ -1,19 +1,32 @@
 """Where things are kept, and writes that are either whole or absent."""
 
 import errno
+import functools
 import json
 import os
+import re
+import stat
+import sys
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the app inside the package; a checkout has it beside.
 APP_ROOT = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
 ASSETS = APP_ROOT / "assets"
 DEMO_PREFIX = "demo:"
+_SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}\.(part|lock)")
+_IS_WINDOWS = os.name == "nt"
+_IN_USE_SECONDS = 5
 
 
 def workspace_root() -> Path:
@@ -36,24 +49,95 @@ def locate(path: str | os.PathLike[str]) -> Path:
 def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block succeeds.
 
-    `durable` also survives a power cut, at the price of waiting for the disk.
+    A file that is replaced keeps its permissions, and a symbolic link is written through.
+    With `durable` the result also survives a power cut, at the price of waiting for the disk.
     """
-    if path.exists() and not path.is_file():
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
         raise OSError(errno.EEXIST, "Cannot replace a folder or a device", str(path))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned_scratch(target.parent)
+    scratch = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        yield scratch
-        if durable:
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
-        scratch.replace(path)
+        with _claimed(scratch):
+            # Private until it has the permissions of the file that it replaces.
+            scratch.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+            yield scratch
+            if durable:
+                with scratch.open("rb+") as written:
+                    os.fsync(written.fileno())
+            _copy_permissions(target, scratch)
+            retry_while_in_use(lambda: scratch.replace(target))
     except OSError as error:
         if error.filename in (None, str(scratch), scratch):
             error.filename = str(path)  # users know nothing of the scratch file
         raise
+
+
+def retry_while_in_use(action: Callable[[], T]) -> T:
+    """Return `action()`, trying again for a few seconds while Windows denies access.
+
+    Windows refuses to replace or delete a file that another process has open, and to open one that
+    is being replaced. Readers and virus scanners let go within moments.
+    """
+    deadline = time.monotonic() + _IN_USE_SECONDS
+    while True:
+        try:
+            return action()
+        except PermissionError:
+            if not _IS_WINDOWS or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _copy_permissions(source: Path, target: Path) -> None:
+    # There may be no earlier file, and some file systems have neither owners nor modes.
+    with suppress(OSError):
+        status = source.stat()
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.chown(target, -1, status.st_gid)
+                os.chown(target, status.st_uid, -1)  # only root may
+        target.chmod(stat.S_IMODE(status.st_mode))
+
+
+@contextmanager
+def _claimed(scratch: Path) -> Iterator[None]:
+    """Mark `scratch` as in use for the block, and delete what is left of it afterwards."""
+    lock = _lock_of(scratch)
+    with suppress(OSError, NotImplementedError):  # some network drives have no locks
+        lock.acquire()
+    try:
+        yield
     finally:
-        scratch.unlink(missing_ok=True)
+        _discard(scratch, lock)
+
+
+@functools.lru_cache(maxsize=1024)  # once a process, as a folder may hold very many files
+def _remove_abandoned_scratch(folder: Path) -> None:
+    """Delete the scratch files of killed runs, whose locks the system has dropped."""
+    with suppress(OSError):
+        for name in filter(_SCRATCH_NAME.fullmatch, os.listdir(folder)):
+            scratch = (folder / name).with_suffix(".part")
+            lock = _lock_of(scratch)
+            with suppress(OSError, NotImplementedError):  # in use, or another user's
+                lock.acquire()
+                _discard(scratch, lock)
+
+
+def _lock_of(scratch: Path) -> "BaseFileLock":
+    from filelock import FileLock  # slow to import, and `--help` writes nothing
+
+    # A file of its own, as a lock on the scratch file would bar writing to it on Windows and SMB.
+    return FileLock(scratch.with_suffix(".lock"), timeout=0)
+
+
+def _discard(scratch: Path, lock: "BaseFileLock") -> None:
+    with suppress(OSError):
+        scratch.unlink()
+    lock.release()
+    with suppress(OSError):
+        os.unlink(lock.lock_file)
 
 
 def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
@@ -62,7 +146,7 @@ def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    return json.loads(retry_while_in_use(path.read_bytes))
 
 
 def save_arrays(path: Path, **arrays: Any) -> None:
