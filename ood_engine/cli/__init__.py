@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ood_engine import __version__
+from ood_engine.cli import outputs
 from ood_engine.errors import UserError, one_line
 
 COMMANDS = {
@@ -76,4 +77,6 @@ def _dispatch(argv: list[str]) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     module = importlib.import_module(f"{__name__}.{name}")
     module.configure(parser)
-    module.run(parser.parse_args(argv))
+    args = parser.parse_args(argv)
+    outputs.check(parser, args)
+    module.run(args)

@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 from ood_engine.cli import shared
+from ood_engine.cli.outputs import OutputFile
 from ood_engine.detector import Detector
 from ood_engine.report.page import write_report
 
@@ -13,7 +14,9 @@ log = logging.getLogger(__name__)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_evaluation_arguments(parser)
-    parser.add_argument("--out", required=True, type=shared.output_file, metavar="FILE.html")
+    parser.add_argument(
+        "--out", required=True, type=OutputFile(".html", ".htm"), metavar="FILE.html"
+    )
     parser.add_argument("--title", help="default: the detector's file name")
     parser.add_argument(
         "--umap", action="store_true", help="a UMAP map; its first use compiles for minutes"

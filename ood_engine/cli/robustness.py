@@ -2,9 +2,6 @@
 
 import argparse
 import logging
-from collections.abc import Iterator
-
-import pandas as pd
 
 from ood_engine.cli import shared
 from ood_engine.corruptions.catalogue import COMMON, grid
@@ -46,15 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     conditions = grid(args.corruptions, args.sigma)
     detector = Detector.load(args.detector)
-
-    def table() -> Iterator[pd.DataFrame]:
-        """Lazily, so that a bad --out is refused before the long work."""
-        with shared.progress_bar() as progress:
-            sets = (args.known, args.novel or [])
-            found = sweep(
-                detector, *sets, conditions, args.images, seed=args.seed, progress=progress
-            )
-        log.info("\n".join(findings(found.table, detector.false_alarm)))
-        yield found.table
-
-    shared.emit(table(), args.out)
+    with shared.progress_bar() as progress:
+        sets = (args.known, args.novel or [])
+        found = sweep(detector, *sets, conditions, args.images, seed=args.seed, progress=progress)
+    log.info("\n".join(findings(found.table, detector.false_alarm)))
+    shared.emit([found.table], args.out)

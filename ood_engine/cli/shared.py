@@ -10,6 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
+from ood_engine.cli.outputs import OutputFile
 from ood_engine.common.progress import Progress
 from ood_engine.models.architectures import ALIASES
 from ood_engine.models.spec import DEFAULT_MODEL, ModelSpec
@@ -55,7 +56,7 @@ def model_spec(args: argparse.Namespace) -> ModelSpec:
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     """For commands that make a detector."""
     parser.add_argument("reference", help="known images: class folders, a flat folder, a zip, ...")
-    parser.add_argument("--out", required=True, type=output_file, metavar="DETECTOR")
+    parser.add_argument("--out", required=True, type=OutputFile(), metavar="DETECTOR")
     parser.add_argument(
         "--false-alarm",
         type=float,
@@ -88,16 +89,12 @@ def named_sets(paths: list[str] | None) -> dict[str, str]:
     return {n if names.count(n) == 1 else p: p for n, p in zip(names, paths or [], strict=True)}
 
 
-def output_file(name: str) -> Path:
-    """Checked before the long work, rather than after it."""
-    if Path(name).is_dir():
-        raise argparse.ArgumentTypeError(f"{name} is a folder")
-    return Path(name)
-
-
 def add_table_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", type=output_file, metavar="FILE", help=".csv or .parquet (default: CSV on stdout)"
+        "--out",
+        type=OutputFile(*tables.WRITERS),
+        metavar="FILE",
+        help=".csv or .parquet (default: CSV on stdout)",
     )
 
 

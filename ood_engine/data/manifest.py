@@ -18,6 +18,7 @@ from ood_engine.data.layout import IMAGE_SUFFIXES, SPLITS
 from ood_engine.errors import UserError
 
 SUFFIXES = (".csv", ".tsv")
+GIVES_CLASSES = "gives the classes"  # why a list among the images is no image itself
 _PATH_NAMES = (
     *("path", "filepath", "file_path", "image_path", "img_path", "file", "filename"),
     *("file_name", "image", "img", "image_name"),
@@ -57,7 +58,7 @@ def labelled_by(table: Item, content: bytes, images: ImageSet) -> ImageSet:
     if not any(item.label for item in items):
         return images
     skipped = [
-        Skipped(name, "gives the classes" if name == table.name else reason)
+        Skipped(name, GIVES_CLASSES if name == table.name else reason)
         for name, reason in images.skipped
     ]
     absent = counts.keys() - {_bare(item.name) for item in items}

@@ -44,8 +44,11 @@ def write_parquet(chunks: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
             writer.write_table(table.cast(first.schema))
 
 
+WRITERS = {".csv": write_csv, ".parquet": write_parquet}
+
+
 def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> None:
-    writer = {".csv": write_csv, ".parquet": write_parquet}.get(path.suffix.lower())
+    writer = WRITERS.get(path.suffix.lower())
     if writer is None:
         raise UserError(f"Cannot write {path.name}: the name must end in .csv or .parquet.")
     with atomic(path) as scratch, scratch.open("wb") as stream:
