@@ -13,6 +13,7 @@ from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
 from ood_engine.cli.outputs import OutputFile
 from ood_engine.common.progress import Progress
 from ood_engine.models.architectures import ALIASES
+from ood_engine.models.preprocessing import RESIZE_MODES
 from ood_engine.models.spec import DEFAULT_MODEL, ModelSpec
 from ood_engine.storage import tables
 
@@ -23,6 +24,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_MODEL,
         help=f"{', '.join(ALIASES)}, any timm or torchvision name, or a checkpoint file "
         "(default: %(default)s)",
+    )
+    parser.add_argument(
+        "--resize",
+        choices=RESIZE_MODES,
+        help="how an image is fitted to the input (default: squash for a named model, so that "
+        "it sees the whole image; crop for a checkpoint)",
     )
     own = parser.add_argument_group("for a checkpoint")
     own.add_argument("--arch", help="its timm name, or torchvision/NAME")
@@ -47,6 +54,7 @@ def model_spec(args: argparse.Namespace) -> ModelSpec:
         classes=args.classes and [name.strip() for name in args.classes.split(",")],
         size=args.size,
         crop=args.crop,
+        resize=args.resize,
         mean=args.mean,
         std=args.std,
         unseen_reference=args.unseen_reference,

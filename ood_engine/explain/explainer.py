@@ -57,7 +57,7 @@ class Explainer:
 
     def heat(self, pixels: np.ndarray, neighbours: Sequence[int]) -> np.ndarray:
         own = self._local(pixels)
-        return regions.heat(own, self._of_readable(self._grid, neighbours), len(pixels))
+        return regions.heat(own, self._of_readable(self._grid, neighbours), pixels.shape[:2])
 
     @cached_property
     def standard(self) -> quality.Standard:

@@ -42,13 +42,13 @@ class LocalFeatures:
         return [F.normalize(grid, dim=2) for grid in self._grids(pixels, self._layers).values()]
 
     def _choose_layers(self) -> list[str]:
-        size = self._preprocessing.size
-        blank = np.zeros((size, size, self._preprocessing.channels), np.uint8)
+        channels, size, width = self._preprocessing.input_shape
+        blank = np.zeros((size, width, channels), np.uint8)
         grids = self._grids(blank, [name for name, _ in self._network.named_modules()])
         sides = {name: len(grid) for name, grid in grids.items() if 2 <= len(grid) <= size}
         if not sides:
             raise UserError("This network has no grid of local features to draw a heat map from.")
-        wanted = min(_FINE_ENOUGH, size // 4)
+        wanted = min(_FINE_ENOUGH * size // self._preprocessing.size, size // 4)
         side = min((side for side in sides.values() if side >= wanted), default=max(sides.values()))
         nesting = {name: name.count(".") for name in sides if sides[name] == side}
         # Whole stages and blocks, in the order in which they ran, rather than their insides.
@@ -60,7 +60,7 @@ class LocalFeatures:
         grids: dict[str, Tensor] = {}
 
         def keep(name: str, module: nn.Module, inputs: object, output: object) -> None:
-            if (grid := _as_grid(output)) is not None:
+            if (grid := _as_grid(output, *pixels.shape[:2])) is not None:
                 grids[name] = grid.clone()
 
         with self._lock, ExitStack() as hooks:
@@ -72,27 +72,30 @@ class LocalFeatures:
         return grids
 
 
-def heat(image: list[Tensor], matches: Sequence[list[Tensor]], size: int) -> np.ndarray:
-    """From the `LocalFeatures` of an image and of its nearest reference images: size x size,
+def heat(
+    image: list[Tensor], matches: Sequence[list[Tensor]], shape: tuple[int, ...]
+) -> np.ndarray:
+    """From the `LocalFeatures` of an image and of its nearest reference images: `shape`,
     0 for the better matched half of the image and 1 where it is matched worst."""
     layers = zip(image, *matches, strict=True)
     best = [(own @ torch.cat(others).flatten(0, 1).T).amax(dim=2) for own, *others in layers]
     mismatch = 1 - torch.stack(best).mean(dim=0)[None, None]
     if len(image[0]) >= _FINE_ENOUGH:  # one odd cell does not make a region
         mismatch = F.avg_pool2d(mismatch, 3, stride=1, padding=1, count_include_pad=False)
-    excess = F.interpolate(mismatch - mismatch.median(), (size, size), mode="bicubic")[0, 0]
+    excess = F.interpolate(mismatch - mismatch.median(), shape, mode="bicubic")[0, 0]
     return (excess / excess.max().clamp_min(_ROUNDING)).clamp_min(0).cpu().numpy()
 
 
-def _as_grid(output: object) -> Tensor | None:
-    """side x side x channels, from one image's feature map in either layout, or its tokens."""
+def _as_grid(output: object, height: int, width: int) -> Tensor | None:
+    """Return rows x columns x channels from one image's feature map or tokens, if it is one."""
     if not isinstance(output, Tensor) or output.ndim not in (3, 4) or len(output) != 1:
         return None
     cells = output[0]
-    if cells.ndim == 2:
-        side = math.isqrt(len(cells))
-        extra = len(cells) - side**2
-        return cells[extra:].unflatten(0, (side, side)) if extra <= _MOST_EXTRA_TOKENS else None
-    if cells.shape[1] == cells.shape[2]:
-        return cells.permute(1, 2, 0)
-    return cells if cells.shape[0] == cells.shape[1] else None
+    for stride in range(min(height, width), 0, -1):
+        for whole in (math.floor, math.ceil):
+            grid = (whole(height / stride), whole(width / stride))
+            if cells.ndim == 2 and 0 <= len(cells) - math.prod(grid) <= _MOST_EXTRA_TOKENS:
+                return cells[-math.prod(grid) :].unflatten(0, grid)
+            if cells.ndim == 3 and grid in (cells.shape[1:], cells.shape[:2]):
+                return cells.permute(1, 2, 0) if grid == cells.shape[1:] else cells
+    return None

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -19,6 +19,7 @@ ALIASES = {
     "mobilenetv3": "mobilenetv3_small_100.lamb_in1k",
 }
 AUXILIARY_HEADS = ("aux1", "aux2", "AuxLogits")
+_CONVOLUTION_STRIDE = 32  # by which nearly all convolutional networks reduce their input
 # As torchvision builds them for their published weights, from which fine-tuning starts.
 _INCEPTION_OPTIONS = {"transform_input": True, "init_weights": False}
 
@@ -36,8 +37,9 @@ class Architecture:
         if self.library == "builtin":
             return NETWORKS[self.name](**options)
         # A description may come from a stranger's file, and timm takes paths and addresses.
+        values = [v for o in options.values() for v in (o if isinstance(o, list) else [o])]
         if not re.fullmatch(r"[\w.-]+", self.name) or not all(
-            isinstance(value, int | float) for value in options.values()
+            isinstance(value, int | float) for value in values
         ):
             raise UserError(f"{self.name!r} with {options} is not a plain architecture.")
         try:
@@ -61,6 +63,24 @@ class Architecture:
                 ) from error
             raise UserError(f"Could not build {self.name}: {cause}") from error
 
+    def side_multiple(self) -> int | None:
+        """Return what the input's sides should be a multiple of, or None if it must be square."""
+        if self.library == "torchvision":
+            return None if "vit_" in self.name else _CONVOLUTION_STRIDE
+        import timm
+
+        plain = self.name.partition(".")[0]
+        patch = re.search(r"patch(\d+)", plain)
+        if patch and timm.models.is_model_in_modules(plain, ["vision_transformer", "deit"]):
+            return int(patch[1])
+        return None if _published(self.name).get("fixed_input_size") else _CONVOLUTION_STRIDE
+
+    def for_shape(self, shape: tuple[int, int] | None) -> "Architecture":
+        """Return the architecture for inputs of this height and width."""
+        if shape and self.library == "timm" and _published(self.name).get("fixed_input_size"):
+            return replace(self, options=self.options | {"img_size": list(shape)})
+        return self
+
     def remove_classifier(self, network: nn.Module) -> nn.Module:
         """Make `network` return what its classifier would have received."""
         if self.library == "timm":
@@ -72,12 +92,12 @@ class Architecture:
             return Tapped(network, self.options["head"])
         return network
 
-    def preprocessing(self, network: nn.Module) -> Preprocessing:
+    def preprocessing(self) -> Preprocessing:
         """What the published weights were trained with."""
         if self.library == "timm":
-            from timm.data import resolve_model_data_config
+            from timm.data import resolve_data_config
 
-            config = resolve_model_data_config(network)
+            config = resolve_data_config(pretrained_cfg=_published(self.name))
             size = self.options.get("img_size", config["input_size"][-1])
             crop = min(config["crop_pct"], 1.0)
             if "dinov2" in self.name and size < config["input_size"][-1]:
@@ -114,8 +134,7 @@ def candidates(name: str, size: int | None = None) -> list[Architecture]:
             raise UserError(f"timm has no weights {in_timm!r}. It has {text.some(tagged, 8)}.")
         # DINOv2 is published at 518 px, which costs five times as much for little gain.
         size = size or (224 if "dinov2" in in_timm else None)
-        published = timm.get_pretrained_cfg(plain)
-        resize = size and published and published.fixed_input_size
+        resize = size and _published(in_timm).get("fixed_input_size")
         found.append(Architecture("timm", in_timm, {"img_size": size} if resize else {}))
     in_torchvision = torchvision.models.list_models(torchvision.models)
     if library in ("", "torchvision") and bare in in_torchvision:
@@ -127,6 +146,14 @@ def candidates(name: str, size: int | None = None) -> list[Architecture]:
     close = difflib.get_close_matches(bare, [*ALIASES, *in_torchvision, *timm.list_models()])
     hint = f"Did you mean {text.some(close)}?" if close else f"Try {', '.join(ALIASES)}."
     raise UserError(f"{name!r} is neither a file nor a timm or torchvision model. {hint}")
+
+
+def _published(name: str) -> dict[str, Any]:
+    """Return what timm records of a model's published weights."""
+    import timm
+
+    published = timm.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    return published.to_dict()
 
 
 def classifier_name(network: nn.Module) -> str | None:

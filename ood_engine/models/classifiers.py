@@ -65,7 +65,7 @@ def from_module(module: nn.Module, head: str | None) -> Network:
 def parted(name: str, network: Network, preprocessing: Preprocessing) -> Model:
     """Part a whole classifier into encoder and head, and check that together they equal it."""
     architecture, module = network.architecture, network.module.eval().float().cpu()
-    shape = (2, preprocessing.channels, preprocessing.size, preprocessing.size)
+    shape = (2, *preprocessing.input_shape)
     trial = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     try:
         output = module(trial)

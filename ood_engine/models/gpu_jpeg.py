@@ -59,7 +59,8 @@ def suitable_size(file: bytes, preprocessing: Preprocessing) -> tuple[int, int] 
     except (OSError, SyntaxError, ValueError, struct.error):
         return None
     is_modest = preprocessing.size <= min(size) < 2 * preprocessing.shorter_side
-    return size if is_modest and max(size) <= _LONGEST_SIDE else None
+    is_padded = preprocessing.resize == "pad"
+    return size if is_modest and max(size) <= _LONGEST_SIDE and not is_padded else None
 
 
 def _plain_size(file: bytes) -> tuple[int, int]:
@@ -96,8 +97,9 @@ def decode_batch(
         images = as_batch([one.permute(1, 2, 0).numpy() for one in decode_jpeg(encoded)], device)
     height, width = images.shape[2:]
     left, top, right, bottom = preprocessing.box(width, height)
-    across = _resampling(width, left, right, preprocessing, device)
-    down = _resampling(height, top, bottom, preprocessing, device)
+    _, rows, columns = preprocessing.input_shape
+    across = _resampling(width, left, right, columns, preprocessing.resample, device)
+    down = _resampling(height, top, bottom, rows, preprocessing.resample, device)
     return _rounded(down.T @ _rounded(images.float() @ across)).byte()
 
 
@@ -108,10 +110,15 @@ def _rounded(pixels: Tensor) -> Tensor:
 
 @functools.lru_cache(maxsize=1024)
 def _resampling(
-    length: int, start: float, stop: float, preprocessing: Preprocessing, device: torch.device
+    length: int,
+    start: float,
+    stop: float,
+    wanted: int,
+    resample: Image.Resampling,
+    device: torch.device,
 ) -> Tensor:
     """Pillow's resize along one axis as a matrix, read off by resizing the identity."""
     identity = Image.fromarray(np.eye(length, dtype=np.float32))
-    size, box = (preprocessing.size, length), (start, 0, stop, length)
-    matrix = np.array(identity.resize(size, preprocessing.resample, box))
+    size, box = (wanted, length), (start, 0, stop, length)
+    matrix = np.array(identity.resize(size, resample, box))
     return torch.from_numpy(matrix).to(device)

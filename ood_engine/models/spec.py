@@ -16,7 +16,7 @@ from ood_engine.models import architectures, checkpoint, classifiers
 from ood_engine.models.encoder import ImageEncoder, PassThrough
 from ood_engine.models.heads import GivenLogits
 from ood_engine.models.model import Model
-from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.models.preprocessing import Preprocessing, shape_for, usual_aspect
 from ood_engine.storage import bundle
 from ood_engine.storage.files import locate
 
@@ -39,6 +39,8 @@ class ModelSpec:
     std: Sequence[float] | None = None
     # Vouches that a classifier was not trained on the reference, which may then calibrate it.
     unseen_reference: bool = False
+    # crop, squash or pad. By default a named model sees the whole image, and your own is cropped.
+    resize: str | None = None
 
 
 AnyModel = Model | ModelSpec | str | os.PathLike[str] | nn.Module
@@ -72,13 +74,19 @@ def _build(spec: ModelSpec, reference: ImageSet) -> Model:
         raise UserError(f"There is no checkpoint at {path}.")
     if reference.items[0].kind == "features":
         return _for_features(arrays.contents(reference.items[0].path))
-    return _pretrained(spec, str(spec.source))
+    return _pretrained(spec, str(spec.source), reference)
 
 
-def _pretrained(spec: ModelSpec, name: str) -> Model:
+def _pretrained(spec: ModelSpec, name: str, reference: ImageSet) -> Model:
+    if spec.resize is None and spec.crop is None:
+        spec = dataclasses.replace(spec, resize="squash")
     architecture = architectures.find(name, spec.size)
+    preprocessing = _adjusted(architecture.preprocessing(), spec)
+    if preprocessing.resize != "crop" and (multiple := architecture.side_multiple()):
+        shape = shape_for(usual_aspect(reference.items), preprocessing.size, multiple)
+        preprocessing = dataclasses.replace(preprocessing, shape=shape)
+        architecture = architecture.for_shape(shape)
     network = architecture.build(pretrained=True)
-    preprocessing = _adjusted(architecture.preprocessing(network), spec)
     return Model(
         name, ImageEncoder(architecture, architecture.remove_classifier(network), preprocessing)
     )
@@ -97,15 +105,16 @@ def _from_checkpoint(spec: ModelSpec, path: Path) -> Model:
     if not spec.architecture:
         raise UserError(f"{path.name} holds only weights. Name its architecture too (--arch).")
     network = classifiers.from_weights(weights, spec.architecture, spec.size)
-    preprocessing = _adjusted(network.architecture.preprocessing(network.module), spec)
+    preprocessing = _adjusted(network.architecture.preprocessing(), spec)
     return classifiers.parted(path.name, network, preprocessing)
 
 
 def _adjusted(preprocessing: Preprocessing, spec: ModelSpec) -> Preprocessing:
-    changes = {name: getattr(spec, name) for name in ("size", "crop", "mean", "std")}
+    changes = {name: getattr(spec, name) for name in ("size", "crop", "resize", "mean", "std")}
     changes = {name: value for name, value in changes.items() if value is not None}
-    if spec.size and spec.crop is None and spec.size < 128:
-        changes["crop"] = 1.0  # networks for small images are trained on the whole of them
+    # Networks for small images are trained on the whole of them.
+    if (spec.size and spec.size < 128) or spec.resize not in (None, "crop"):
+        changes.setdefault("crop", 1.0)
     for name in changes.keys() & {"mean", "std"}:
         values = np.ravel(changes[name]).tolist()
         # One value serves all channels. Only for a module does it mean that there is one.

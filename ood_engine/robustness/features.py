@@ -44,9 +44,8 @@ def damaged_features(
 
 def seconds_each(encoder: ImageEncoder) -> float:
     """About how long one image takes to damage and encode, timed on blank images."""
-    size, channels = encoder.preprocessing.size, encoder.preprocessing.channels
     names = ("gaussian_noise", "motion_blur", "fog", "pixelate")
-    shape = (max(1, encoder.batch_size // len(names)), channels, size, size)
+    shape = (max(1, encoder.batch_size // len(names)), *encoder.preprocessing.input_shape)
     blank = torch.zeros(shape, dtype=torch.uint8, device=encoder.device)
 
     def timed() -> float:

@@ -26,8 +26,8 @@ def _field(shape: torch.Size, channels: int = 1, finest: int = 12) -> Tensor:
 
 
 def _jigsaw(image: Tensor) -> Tensor:
-    channels, height, _ = image.shape
-    side = max(2, height // int(torch.randint(4, 9, ())))
+    channels, height, width = image.shape
+    side = max(2, min(height, width) // int(torch.randint(4, 9, ())))
     tiles = F.unfold(image, side, stride=side)
     tiles = tiles.view(channels, side, side, -1)[..., torch.randperm(tiles.shape[1])]
     turned = torch.where(torch.rand(tiles.shape[3]) < 0.5, tiles, tiles.transpose(1, 2).flip(1))

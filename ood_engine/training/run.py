@@ -93,7 +93,7 @@ class Run:
         def step(known_rows: Tensor, outlier_rows: Tensor) -> Terms:
             inputs = torch.cat([examples.inputs[known_rows], examples.outliers[outlier_rows]])
             if settings.depth != "head":
-                inputs = augment(inputs, inputs.shape[-1], settings.shift, settings.flip)
+                inputs = augment(inputs, settings.shift, settings.flip)
             known, outliers = inputs.split([len(known_rows), len(outlier_rows)])
             return update(self.optimiser, Batch(known, examples.labels[known_rows], outliers))
 

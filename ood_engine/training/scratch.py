@@ -25,6 +25,6 @@ def untrained(
     architecture = Architecture("builtin", name, {"channels": preprocessing.channels, **options})
     with seeded(seed):
         encoder = ImageEncoder(architecture, architecture.build(), preprocessing)
-        trial = torch.zeros(1, preprocessing.channels, preprocessing.size, preprocessing.size)
+        trial = torch.zeros(1, *preprocessing.input_shape)
         head = LinearHead(encoder(trial).shape[1], len(classes))
     return Model(name, encoder, head.to(encoder.device), tuple(classes), notes={"untrained": True})

@@ -41,7 +41,7 @@ def test_the_heat_peaks_inside_a_foreign_patch(kind):
     for top, left in rng.integers(0, 45, (10, 2)):
         pixels = photo(rng)
         pixels[top : top + 20, left : left + 20] = (40, 230, 230)
-        found = heat(local(pixels), matches, 64)
+        found = heat(local(pixels), matches, (64, 64))
         y, x = np.unravel_index(found.argmax(), (64, 64))
         hits += top <= y < top + 20 and left <= x < left + 20
     assert hits >= 8
@@ -50,7 +50,7 @@ def test_the_heat_peaks_inside_a_foreign_patch(kind):
 def test_an_image_that_the_reference_holds_has_no_heat():
     local, rng = local_features("convolutional"), np.random.default_rng(0)
     matches = [local(photo(rng)) for _ in range(4)]
-    assert heat(matches[2], matches, 64).max() < 0.01
+    assert heat(matches[2], matches, (64, 64)).max() < 0.01
 
 
 def test_a_network_without_a_grid_says_so():

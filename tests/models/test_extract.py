@@ -57,7 +57,7 @@ def test_the_fast_path_matches_timms_own_pipeline():
     encoder = ImageEncoder(
         architecture,
         architecture.remove_classifier(network),
-        architecture.preprocessing(network),
+        architecture.preprocessing(),
         CPU,
     )
     files = [jpeg((300, 240)), jpeg((900, 1200), seed=1)]

@@ -215,8 +215,7 @@ def test_a_described_architecture_names_no_file(described):
 def test_dinov2_is_cropped_as_its_authors_do():
     for size, expected in {None: (224, 0.875), 518: (518, 1.0)}.items():
         architecture = architectures.find("dinov2-small", size)
-        with torch.device("meta"):
-            preprocessing = architecture.preprocessing(architecture.build())
+        preprocessing = architecture.preprocessing()
         assert (preprocessing.size, preprocessing.crop) == expected
 
 

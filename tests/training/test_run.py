@@ -112,15 +112,15 @@ def test_options_are_read_from_text():
 
 def test_small_images_are_only_shifted_by_whole_pixels_and_mirrored():
     image = torch.arange(256.0).view(1, 1, 16, 16)
-    assert torch.equal(augment(image, 16, 0, False), image)
+    assert torch.equal(augment(image, 0, False), image)
     with loop.seeded(0):
-        centres = augment(image.expand(900, -1, -1, -1), 16, 1 / 8, True)[:, 0, 2:14, 2:14]
+        centres = augment(image.expand(900, -1, -1, -1), 1 / 8, True)[:, 0, 2:14, 2:14]
     crops = [image[0, 0, y : y + 12, x : x + 12] for y in range(5) for x in range(5)]
     expected = torch.stack(crops + [crop.flip(1) for crop in crops])
     assert torch.equal(centres.unique(dim=0), expected.unique(dim=0))
 
 
-@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 37, 37)])
+@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 37, 37), (3, 20, 61)])
 def test_generated_outliers_are_new_images_of_the_same_shape(shape):
     with loop.seeded(0):
         known = torch.randint(256, (4, *shape), dtype=torch.uint8)
