@@ -1,5 +1,6 @@
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
@@ -129,14 +130,21 @@ def test_a_changed_image_or_checkpoint_meets_no_stale_entry(tmp_path, passes):
     assert len({first, features(~scene(), 0), features(scene(), 1), features(scene(), 0, 40)}) == 4
 
 
-def test_running_out_of_gpu_memory_shrinks_the_batch(shapes, passes, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory"),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GiB, max allowed: 9.07 GiB)."),
+    ],
+)
+def test_running_out_of_gpu_memory_shrinks_the_batch(shapes, passes, monkeypatch, error):
     items = open_images(shapes / "known").items
     expected = encode(samples.tiny_model().encoder, items, cached=False).features
     forward, room = ImageEncoder._forward, 3
 
     def on_a_small_gpu(self, pixels):
         if len(pixels) > room:
-            raise torch.OutOfMemoryError("CUDA out of memory")
+            raise error
         return forward(self, pixels)
 
     monkeypatch.setattr(ImageEncoder, "_forward", on_a_small_gpu)
@@ -149,10 +157,52 @@ def test_running_out_of_gpu_memory_shrinks_the_batch(shapes, passes, monkeypatch
         encode(samples.tiny_model().encoder, items, cached=False)
 
 
-def test_a_broken_cache_or_cap_says_what_to_do(workspace, monkeypatch):
-    (workspace / "features.sqlite").write_bytes(b"not a database" * 100)
-    with pytest.raises(UserError, match="delete that file"):
-        FeatureCache()
+def test_damage_anywhere_in_the_file_gives_misses_and_never_other_values(workspace):
+    rng, file = np.random.default_rng(0), workspace / "features.sqlite"
+    stored = {str(n): rng.normal(size=1200 if n % 9 else 30).astype(np.float32) for n in range(40)}
+    with closing(FeatureCache()) as store:
+        store.put("encoder", stored)
+    whole, hits = file.read_bytes(), []
+    for trial in range(300):
+        # The header and the schema, the first pages of the table and its indexes, or anywhere.
+        start = rng.integers([100, 4096 * 5, len(whole)][trial % 3])
+        noise = rng.bytes(rng.choice([1, 8, 500]))
+        file.write_bytes(whole[:start] + noise + whole[start + len(noise) :])
+        with closing(FeatureCache()) as store:
+            found = store.get("encoder", list(stored))
+            assert all(np.array_equal(vector, stored[n]) for n, vector in found.items())
+            store.put("encoder", {n: stored[n] for n in stored.keys() - found.keys()})
+        hits.append(len(found))
+    assert {0, 39, 40} <= set(hits)
+
+
+def test_a_damaged_cache_changes_no_score_and_mends(detector, shapes, workspace, passes):
+    expected, file = detector.score(shapes / "known"), workspace / "features.sqlite"
+    with closing(sqlite3.connect(file)) as db:
+        (last,) = db.execute("SELECT vector FROM features ORDER BY rowid DESC").fetchone()
+    one_entry = file.read_bytes().replace(last, last[:-8] + bytes(range(64, 72)))
+    for damaged, encoded_again in [(one_entry, 1), (b"not a database" * 100, 60)]:
+        file.write_bytes(damaged)
+        passes.clear()
+        for _ in range(2):
+            np.testing.assert_allclose(detector.score(shapes / "known").score, expected.score, 1e-3)
+        assert sum(passes) == encoded_again
+
+
+def test_a_cache_in_wal_mode_leaves_it_once_nobody_else_has_it_open(workspace):
+    def stored_mode():
+        with closing(FeatureCache()) as store:
+            store.put("a", vectors(0))
+        with closing(sqlite3.connect(workspace / "features.sqlite")) as db:
+            return db.execute("PRAGMA journal_mode").fetchone()[0]
+
+    with closing(sqlite3.connect(workspace / "features.sqlite")) as earlier_release:
+        earlier_release.executescript("PRAGMA journal_mode = WAL; CREATE TABLE other (x)")
+        assert stored_mode() == "wal"
+    assert stored_mode() == "delete"
+
+
+def test_a_cap_that_is_no_number_is_refused(monkeypatch):
     monkeypatch.setenv("OOD_LENS_CACHE_GB", "plenty")
     with pytest.raises(UserError, match="must be a number"):
         FeatureCache()
