@@ -1,8 +1,6 @@
 """Runtimes execute an encoder's network. They know nothing of images or of preprocessing."""
 
-import contextlib
 import copy
-from functools import cached_property
 from typing import Any, Protocol
 
 import torch
@@ -10,6 +8,7 @@ from torch import Tensor, nn
 
 from ood_engine.common.device import fast_dtype
 from ood_engine.models.architectures import Architecture
+from ood_engine.models.folding import fold_batch_norms
 
 
 class Runtime(Protocol):
@@ -55,29 +54,32 @@ class Optimised:
 
     def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
         self._network, self.dtype = network, dtype
+        self._fast: Fast | None = None
 
     @property
     def key(self) -> str:
         return str(self.dtype)
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        if self._fast is None:
+            self._fast = Fast(self._network, self.dtype, inputs[:1])
         features = self._fast(inputs).flatten(1)
         overflowed = ~features.isfinite().all(dim=1)
         if overflowed.any():
             features[overflowed] = AsWritten(self._network)(inputs[overflowed])
         return features
 
-    @cached_property
-    def _fast(self) -> "Fast":
-        return Fast(self._network, self.dtype)
-
 
 class Fast(nn.Module):
-    """A copy of `network` in `dtype` that takes and returns fp32, channels last."""
+    """A copy of `network` in `dtype` that takes and returns fp32, channels last.
 
-    def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
+    `example` is any input, from which the layers that can be folded together are found.
+    """
+
+    def __init__(self, network: nn.Module, dtype: torch.dtype, example: Tensor) -> None:
         super().__init__()
-        self.dtype, self.network = dtype, _with_batch_norm_folded(copy.deepcopy(network))
+        self.dtype, self.network = dtype, copy.deepcopy(network)
+        fold_batch_norms(self.network, example)
         is_transformer = _is_plain_transformer(self.network)
         if is_transformer and dtype == torch.bfloat16:
             self.dtype = torch.float32  # the running sum would be rounded again in every block
@@ -87,16 +89,6 @@ class Fast(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.network(inputs.to(self.dtype, memory_format=torch.channels_last)).float()
-
-
-def _with_batch_norm_folded(network: nn.Module) -> nn.Module:
-    if any(type(module) is nn.BatchNorm2d for module in network.modules()):
-        from torch.fx.experimental.optimization import fuse
-
-        # A network that branches on its input cannot be traced, and runs unfolded.
-        with contextlib.suppress(torch.fx.proxy.TraceError, TypeError, RuntimeError):
-            return fuse(network, inplace=True)
-    return network
 
 
 def _is_plain_transformer(network: nn.Module) -> bool:

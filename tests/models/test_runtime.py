@@ -23,9 +23,9 @@ def transformer(**options):
 def test_a_trimmed_transformer_gives_timms_own_features(options):
     network, inputs = transformer(**options), torch.randn(5, 3, 32, 32)
     expected = network(inputs)
-    torch.testing.assert_close(Fast(network, FULL)(inputs), expected)
+    torch.testing.assert_close(Fast(network, FULL, inputs)(inputs), expected)
     with bfloat16_cpu():
-        assert 0 < (Fast(network, HALF)(inputs) - expected).norm() < 0.01 * expected.norm()
+        assert 0 < (Fast(network, HALF, inputs)(inputs) - expected).norm() < 0.01 * expected.norm()
 
 
 def test_only_transformers_are_trusted_in_bfloat16():
