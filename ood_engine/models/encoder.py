@@ -13,7 +13,7 @@ import xxhash
 from torch import Tensor, nn
 
 from ood_engine.common import text
-from ood_engine.common.device import default_device
+from ood_engine.common.device import default_device, is_out_of_memory
 from ood_engine.data.decode import DECODER_VERSION
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
@@ -112,9 +112,12 @@ class ImageEncoder:
                 parts = pixels.split(self._at_once)
                 try:
                     return torch.cat([self._forward(part.to(self.device)) for part in parts])
-                except torch.OutOfMemoryError as error:
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
                     if len(parts[0]) == 1:
-                        raise UserError("The GPU has too little memory for one image.") from error
+                        cause = f"The device ({self.device}) has too little memory for one image."
+                        raise UserError(cause) from error
                     self._at_once = len(parts[0]) // 2
 
     def _forward(self, pixels: Tensor) -> Tensor:

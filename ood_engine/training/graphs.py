@@ -1,4 +1,4 @@
-"""A training step as a CUDA graph. Launching a small network's kernels outlasts running them."""
+"""A training step replayed as a CUDA graph, as small kernels take longer to launch than to run."""
 
 from collections.abc import Callable
 
@@ -11,15 +11,24 @@ _EAGER_STEPS = 3  # in which cuDNN picks its algorithms and the optimiser makes 
 
 
 class Graphed:
-    """`step` must keep its shapes, change its state in place and never wait for the GPU."""
+    """Runs `step` a few times as it is, then captures it and replays the capture.
+
+    `step` must keep its shapes, change its state in place and never wait for the GPU.
+    """
 
     def __init__(self, step: Step) -> None:
         self._step = step
         self._calls = 0
-        self._stream = torch.cuda.Stream()
-        self._graph = torch.cuda.CUDAGraph()
 
     def __call__(self, *batch: Tensor) -> dict[str, Tensor]:
+        # Streams and graphs belong to the current GPU, which need not be the one with the data.
+        # A capture on another GPU would be empty, and replaying it would train nothing.
+        with torch.cuda.device(batch[0].device):
+            return self._run(*batch)
+
+    def _run(self, *batch: Tensor) -> dict[str, Tensor]:
+        if not self._calls:
+            self._stream, self._graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         self._calls += 1
         if self._calls <= _EAGER_STEPS:
             self._stream.wait_stream(torch.cuda.current_stream())

@@ -35,7 +35,7 @@ class Learner(nn.Module):
         if encoder.architecture.library != "custom":
             self.layout = torch.channels_last
             # bfloat16 has the range of float32, so gradients need no scaling.
-            on_gpu = encoder.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+            on_gpu = encoder.device.type == "cuda" and _has_bfloat16(encoder.device)
             fast = fast_dtype(encoder.device)
             if fast == torch.bfloat16 or (on_gpu and fast != torch.float32):
                 self.dtype = torch.bfloat16
@@ -85,3 +85,8 @@ class Learner(nn.Module):
             )
         head = copy.deepcopy(self.head).eval()
         return dataclasses.replace(model, encoder=encoder, head=head, probed=False)
+
+
+def _has_bfloat16(gpu: torch.device) -> bool:
+    with torch.cuda.device(gpu):  # PyTorch answers for the current GPU
+        return torch.cuda.is_bf16_supported(including_emulation=False)

@@ -46,9 +46,8 @@ def _parameters(optimiser: torch.optim.Optimizer) -> list[Tensor]:
 @contextmanager
 def seeded(*seed: int) -> Iterator[None]:
     """Seed PyTorch within the block, and leave the caller's random numbers as they were."""
-    with torch.random.fork_rng(
-        [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    ):
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus):  # all of them, as manual_seed seeds them all
         torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
         yield
 
