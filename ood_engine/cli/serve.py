@@ -11,6 +11,7 @@ from ood_engine.detector import Detector
 from ood_engine.serving.service import MAX_MEGABYTES, service
 
 log = logging.getLogger(__name__)
+_GRACE_SECONDS = 3  # for requests that are under way when the service is told to stop
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,5 +32,13 @@ def run(args: argparse.Namespace) -> None:
     listening.prepare(args)
     detector.score(Image.new("RGB", (64, 64)), cached=False)  # so the first client need not wait
     log.info("Serving POST /score, /health and /openapi.json on %s, port %s", args.host, args.port)
-    # Forwarded-for headers are the client's word, and the guard goes by the client's address.
-    uvicorn.run(app, host=args.host, port=args.port, log_level="warning", proxy_headers=False)
+    config = uvicorn.Config(
+        app,
+        args.host,
+        args.port,
+        log_level="warning",
+        # Forwarded-for headers are the client's word, and the guard goes by the client's address.
+        proxy_headers=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    uvicorn.Server(config).run()  # unlike uvicorn.run, it passes a Ctrl-C on after stopping

@@ -31,10 +31,13 @@ def description(max_files: int, max_megabytes: int) -> dict[str, Any]:
                 "description": "A row for each file, in order.",
                 "content": {"application/json": {"schema": rows}},
             },
-            "400": {"description": f"No files, or more than {max_files}."},
+            "400": {"description": f"No files, more than {max_files}, or a body that is cut off."},
             "401": {"description": "The service is shared, and the token is missing or wrong."},
             "403": {"description": "The request comes from another site."},
+            "408": {"description": "The upload stalled."},
             "413": {"description": f"The request is larger than {max_megabytes} MB."},
+            "503": {"description": "The service is stopping."},
+            "507": {"description": "The server has no room for the request."},
         },
     }
     health = {"responses": {"200": {"description": "Ready, with the model, method and rate."}}}

@@ -1,43 +1,53 @@
 """A detector over HTTP."""
 
+import asyncio
+import tempfile
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from ood_engine.common.budget import group_by_bytes
 from ood_engine.data.items import Item
 from ood_engine.detector import Detector
 from ood_engine.serving.batching import Batcher
 from ood_engine.serving.guard import Guard
 from ood_engine.serving.openapi import description
+from ood_engine.serving.uploads import Upload, receive_files
 
 MAX_FILES = 256
 MAX_MEGABYTES = 256
+_SPOOL_BYTES = 10**6  # of a request that stay in memory; a larger one goes to a temporary file
+_GROUP_BYTES = 128 * 10**6  # of files that are read into memory and scored together
 
 
 def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette:
+    """Return the ASGI app that scores images with `detector`."""
     encoder = detector.model.encoder.for_images("The service")
 
-    def judge(uploads: list[UploadFile]) -> list[dict[str, Any]]:
-        items = [Item(u.filename or "", kind="memory", data=u.file.read()) for u in uploads]
+    def judge_group(uploads: list[Upload]) -> list[dict[str, Any]]:
+        items = [Item(upload.name, kind="memory", data=upload.read()) for upload in uploads]
         # Uncached: a service should keep no trace of what its clients send.
         table = detector.score(items, cached=False)
         return table.astype(object).where(table.notna(), None).to_dict("records")
 
+    def judge(uploads: list[Upload]) -> list[dict[str, Any]]:
+        groups = group_by_bytes(uploads, lambda upload: upload.size, _GROUP_BYTES)
+        return [row for group, _ in groups for row in judge_group(group)]
+
     in_batches = Batcher(judge, turn=4 * encoder.batch_size)
 
     async def score(request: Request) -> Response:
-        async with request.form(max_files=MAX_FILES) as form:
-            sent = form.getlist("files")
-            uploads = [part for part in sent if isinstance(part, UploadFile)]
-            if not uploads or len(uploads) < len(sent):
-                raise HTTPException(400, "Send images as files in the multipart field `files`.")
-            return JSONResponse(await in_batches(uploads))
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+            try:
+                uploads = await receive_files(request, spool, MAX_FILES)
+                return JSONResponse(await in_batches(uploads))
+            except asyncio.CancelledError:  # the server would log a traceback for each request
+                raise HTTPException(503, "The service is stopping. Send it again.") from None
 
     async def health(request: Request) -> Response:
         about = {"model": detector.model.name, "method": detector.scorer.name}
