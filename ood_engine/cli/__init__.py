@@ -5,6 +5,7 @@ import gc
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -24,6 +25,11 @@ COMMANDS = {
     "report": "write one HTML file on a detector that opens offline",
     "serve": "score images over HTTP",
 }
+_INTERRUPTED = 128 + signal.SIGINT  # as shells report it
+
+
+class _Terminated(BaseException):
+    """SIGTERM as an exception, so that scratch files are removed as they are after Ctrl-C."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,13 +38,24 @@ class _Parser(argparse.ArgumentParser):
 
 
 def command() -> NoReturn:
-    """`main`, as a process of its own."""
+    """Run `main` as a process of its own, and exit with its status."""
     # Importing PyTorch makes a million lasting objects, which the collector would walk again and
     # again, and once more on the way out.
     gc.set_threshold(100_000)
-    status = main()
+    signal.signal(signal.SIGTERM, _raise_terminated)
+    try:
+        status = main()
+    except _Terminated:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)  # service managers expect this as the cause of the end
+    if status == _INTERRUPTED:
+        os._exit(status)  # a normal exit would wait for threads that are still decoding
     gc.freeze()
     sys.exit(status)
+
+
+def _raise_terminated(number: int, frame: object) -> NoReturn:
+    raise _Terminated
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -52,8 +69,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         print(f"ood-lens: {one_line(error)}", file=sys.stderr)
         return 2
+    except (MemoryError, RuntimeError) as error:
+        from ood_engine.common.device import is_out_of_memory  # imports PyTorch
+
+        if not is_out_of_memory(error):
+            raise
+        print("ood-lens: There is too little memory for this job.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     finally:
         logger.removeHandler(handler)
     return 0

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -21,14 +19,13 @@ from ood_engine.errors import UserError
 from ood_engine.models import gpu_jpeg
 from ood_engine.models.encoded import Encoded, stack_rows
 from ood_engine.models.preprocessing import as_batch
+from ood_engine.models.reading import read_ahead, split
 from ood_engine.storage.cache import FeatureCache
 
 if TYPE_CHECKING:
     from ood_engine.models.encoder import Encoder, ImageEncoder
 
-T = TypeVar("T")
 _FEATURE_ROWS = 4096
-_MOST_THREADS = 16
 
 
 def encode(
@@ -74,27 +71,9 @@ def in_chunks(
         yield Encoded.join(waiting)
 
 
-def read_ahead(
-    work: Callable[[Sequence[Item]], T], items: Sequence[Item], size: int
-) -> Generator[T, None, None]:
-    """`work` on each batch of `items`, in order, with threads running a few batches ahead."""
-    threads = min(max(torch.get_num_threads(), 2), _MOST_THREADS)
-    running: deque[Future[T]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for batch in _split(items, size):
-            running.append(pool.submit(work, batch))
-            if len(running) > threads:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 @dataclass
 class _Batch:
-    items: Sequence[Item]
+    items: list[Item] = field(default_factory=list)
     digests: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     vectors: dict[str, np.ndarray] = field(default_factory=dict)  # by digest
@@ -102,23 +81,38 @@ class _Batch:
     missing: list[str] = field(default_factory=list)
     pixels: list[torch.Tensor] = field(default_factory=list)
 
+    @classmethod
+    def join(cls, parts: list[_Batch]) -> _Batch:
+        whole = cls()
+        for part in parts:
+            whole.items += part.items
+            whole.digests += part.digests
+            whole.errors += part.errors
+            whole.vectors |= part.vectors
+            whole.missing += part.missing
+            whole.pixels += part.pixels
+        return whole
+
 
 def encode_images(encoder: ImageEncoder, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
     key = encoder.key if cached else ""
     with closing(FeatureCache()) if cached else nullcontext() as cache:
 
-        def prepare(part: Sequence[Item]) -> _Batch:
-            return _prepare(encoder, part, lambda digests: cache.get(key, digests) if cache else {})
+        def look_up(digests: list[str]) -> dict[str, np.ndarray]:
+            return cache.get(key, digests) if cache else {}
+
+        def prepare(group: Sequence[Item]) -> list[_Batch]:
+            return [_prepare(encoder, group, look_up)]
 
         with closing(read_ahead(prepare, items, encoder.batch_size)) as batches:
-            for batch in batches:
+            for batch in map(_Batch.join, batches):
                 fresh = _run(encoder, batch)
                 if cache and fresh:
                     cache.put(key, fresh)
                 batch.vectors |= fresh
                 outcomes = zip(batch.digests, batch.errors, strict=True)
                 rows = [batch.vectors[digest] for digest, error in outcomes if not error]
-                yield Encoded(list(batch.items), batch.digests, batch.errors, stack_rows(rows))
+                yield Encoded(batch.items, batch.digests, batch.errors, stack_rows(rows))
 
 
 def _prepare(
@@ -126,7 +120,7 @@ def _prepare(
     items: Sequence[Item],
     look_up: Callable[[list[str]], dict[str, np.ndarray]],
 ) -> _Batch:
-    batch = _Batch(items, [""] * len(items), [""] * len(items))
+    batch = _Batch(list(items), [""] * len(items), [""] * len(items))
     raws = {}
     for position, item in enumerate(items):
         if item.kind == "features":
@@ -166,7 +160,7 @@ def _decode(encoder: ImageEncoder, batch: _Batch, raws: dict[str, Raw]) -> None:
 
 
 def _run(encoder: ImageEncoder, batch: _Batch) -> dict[str, np.ndarray]:
-    """The features of the images that were not in the cache, by digest."""
+    """Return the features of the images that were not in the cache, by digest."""
     if not batch.missing:
         return {}
     pixels = torch.cat([part.to(encoder.device) for part in batch.pixels])
@@ -178,7 +172,7 @@ def _run(encoder: ImageEncoder, batch: _Batch) -> dict[str, np.ndarray]:
 
 def read_features(items: Sequence[Item], width: int) -> Iterator[Encoded]:
     """Read precomputed features, which must be rows of `width` numbers."""
-    return (_feature_rows(part, width) for part in _split(items, _FEATURE_ROWS))
+    return (_feature_rows(part, width) for part in split(items, _FEATURE_ROWS))
 
 
 def _feature_rows(items: Sequence[Item], width: int) -> Encoded:
@@ -193,7 +187,3 @@ def _feature_rows(items: Sequence[Item], width: int) -> Encoded:
     finite = np.isfinite(features).all(axis=1)
     errors = ["" if ok else "holds NaN or infinity" for ok in finite.tolist()]
     return Encoded(list(items), [content.digest(row) for row in features], errors, features[finite])
-
-
-def _split(items: Sequence[Item], size: int) -> Iterator[Sequence[Item]]:
-    return (items[start : start + size] for start in range(0, len(items), size))

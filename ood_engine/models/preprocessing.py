@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ood_engine.data import content
+from ood_engine.data import content, memory
 from ood_engine.data.decode import Raw, decode
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
@@ -103,10 +103,11 @@ class Preprocessing:
         fits = isinstance(raw, np.ndarray) and raw.dtype == np.uint8 and self.crop == 1
         if fits and isinstance(raw, np.ndarray) and np.atleast_3d(raw).shape == shape:
             return raw.reshape(shape)
-        image = decode(raw, self.shorter_side, self.white)
-        left, top, right, bottom = self.target(*image.size)
-        size, box = (right - left, bottom - top), self.box(*image.size)
-        image = image.resize(size, self.resample, box, reducing_gap=3)
+        with memory.PIXELS.hold(memory.decoded_bytes(raw)):
+            image = decode(raw, self.shorter_side, self.white)
+            left, top, right, bottom = self.target(*image.size)
+            size, box = (right - left, bottom - top), self.box(*image.size)
+            image = image.resize(size, self.resample, box, reducing_gap=3)
         resized = np.atleast_3d(np.asarray(image.convert("L") if channels == 1 else image))
         if resized.shape == shape:
             return resized

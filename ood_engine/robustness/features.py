@@ -15,8 +15,8 @@ from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.encoder import ImageEncoder
-from ood_engine.models.extract import read_ahead
 from ood_engine.models.preprocessing import as_batch
+from ood_engine.models.reading import read_ahead
 from ood_engine.storage.cache import FeatureCache
 
 

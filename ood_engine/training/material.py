@@ -13,8 +13,9 @@ from ood_engine.data import content
 from ood_engine.data.items import Item, Skipped, report_skipped
 from ood_engine.errors import UserError
 from ood_engine.models.encoder import Encoder, ImageEncoder
-from ood_engine.models.extract import encode, read_ahead
+from ood_engine.models.extract import encode
 from ood_engine.models.preprocessing import as_batch
+from ood_engine.models.reading import read_ahead
 from ood_engine.training.loop import seeded
 from ood_engine.training.outliers import generate_features, generate_images
 

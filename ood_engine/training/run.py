@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ood_engine.common.device import is_out_of_memory
 from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError
 from ood_engine.models.model import Model
@@ -60,9 +61,11 @@ class Run:
         try:
             with torch.backends.cudnn.flags(enabled=True, deterministic=True):
                 history = loop.run(after_epoch, progress, checkpoint)
-        except torch.OutOfMemoryError as error:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             advice = f"Choose a batch below {self.settings.batch}, or a shallower depth."
-            raise UserError(f"The GPU has too little memory for this run. {advice}") from error
+            raise UserError(f"There is too little memory for this run. {advice}") from error
         used = dataclasses.replace(self.settings, options=self.recipe.settings)
         notes: dict[str, Any] = {
             "recipe": self.recipe.name,
