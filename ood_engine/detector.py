@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 
 from ood_engine import __version__
-from ood_engine.calibration.fitting import ReferenceCheck, fit
+from ood_engine.calibration.fitting import Groups, ReferenceCheck, fit
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM, Calibration, check_rate
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
@@ -46,6 +46,8 @@ class Detector:
     false_alarm: float = DEFAULT_FALSE_ALARM
     # Digests of the reference and calibration images, on which no evaluation is fair.
     fitted_on: frozenset[str] = field(default_factory=frozenset)
+    # Names of the reference images that `fit` left out, the oddest first. They are not saved.
+    strangers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if shortfall := self.calibration.shortfall(check_rate(self.false_alarm)):
@@ -65,25 +67,73 @@ class Detector:
         false_alarm: float = DEFAULT_FALSE_ALARM,
         calibration: Source | None = None,
         *,
+        sample: Source | None = None,
+        groups: Groups | None = None,
         progress: Progress = silent,
         **options: float,
     ) -> "Detector":
-        """Learn what is known from `reference`. `options` go to the method, such as `k=5`."""
+        """Learn what is known from `reference`, and set the threshold.
+
+        Parameters
+        ----------
+        reference
+            Known images: class folders, a flat folder, a zip, a list or an array.
+        model
+            A model's name, a checkpoint, a `ModelSpec` or a `torch.nn.Module`.
+        method
+            The scorer. `options` go to it, such as `k=5`.
+        false_alarm
+            The share of known images that may be flagged.
+        calibration
+            Known images that set the threshold. By default, held-out reference images do.
+        sample
+            Recent images, unlabelled and mostly normal. They show whether new images come from
+            the reference's own scenes or from new ones, and so how to hold the reference out.
+        groups
+            Which reference images belong together, such as those of one patient, clip or day:
+            the name of a list's column, "folder" for subfolders, or a name for each image.
+
+        Returns
+        -------
+        The detector. Its `strangers` name the reference images that it left out.
+
+        Examples
+        --------
+        >>> detector = Detector.fit("reference/", sample="yesterday/")
+        >>> detector.score("incoming/").flagged.mean()
+        """
         check_rate(false_alarm)
         scorer = make_scorer(method, **options) if isinstance(method, str) else method
         images = open_reference(reference)
         separate = (
             None if calibration is None else require_images(calibration, "the calibration set")
         )
+        recent = None if sample is None else require_images(sample, "the sample")
         log.info("Reference: %s", images.summary())
         fitted = fit(
-            model, images, lambda _: [scorer], separate, progress=progress, on_check=_log_check
+            model,
+            images,
+            lambda _: [scorer],
+            separate,
+            sample=recent,
+            groups=groups,
+            progress=progress,
+            on_check=_log_check,
         )
         report_skipped(entry for skipped in fitted.skipped.values() for entry in skipped)
         if fitted.held_out_accuracy is not None:
             log.info("Accuracy on held-out images: %s", text.percent(fitted.held_out_accuracy))
-        (found,) = fitted.methods
-        return cls(fitted.model, found.scorer, found.calibration, false_alarm, fitted.fitted_on)
+        for warning in fitted.choice.warnings if fitted.choice else ():
+            log.warning(warning)
+        strangers = tuple(fitted.images.items[row].name for row in fitted.strangers)
+        if strangers:
+            log.info(
+                "Left out %s unlike the rest of the reference: %s",
+                text.count(len(strangers), "image"),
+                text.some(strangers, 10),
+            )
+        ((scorer, calibrated, _),) = fitted.methods
+        return cls(fitted.model, scorer, calibrated, false_alarm, fitted.fitted_on, strangers)
 
     @property
     def threshold(self) -> float:
@@ -139,6 +189,7 @@ class Detector:
             "model": self.model.describe(),
             "scorer": self.scorer.describe(),
             "effective_count": self.calibration.effective_count,
+            "familiar_share": self.calibration.familiar_share,
             "false_alarm": self.false_alarm,
         }
         tensors = self.model.tensors() | bundle.nest("scorer", self.scorer.state)
@@ -157,7 +208,11 @@ class Detector:
         return cls(
             model,
             Scorer.restore(description["scorer"], state),
-            Calibration(tensors["calibration"].numpy(), description["effective_count"]),
+            Calibration(
+                tensors["calibration"].numpy(),
+                description["effective_count"],
+                description.get("familiar_share", 1.0),
+            ),
             description["false_alarm"],
             bundle.unpack_digests(tensors["fitted_on"]),
         )

@@ -2,13 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 
-from ood_engine.calibration.lookalikes import look_alike_groups, split
+from ood_engine.calibration.grouping import Choice, choose_grouping
+from ood_engine.calibration.lookalikes import look_alike_groups
 from ood_engine.calibration.p_values import Calibration
+from ood_engine.calibration.strangers import Strangers, find_strangers
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
 from ood_engine.data.items import ImageSet, Item, Skipped
@@ -18,31 +22,21 @@ from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.spec import AnyModel, load_model
 from ood_engine.scorers import Reference, Scorer
+from ood_engine.scorers.held_out import HeldOut
 from ood_engine.stats import metrics
 
 ONE_CLASS = "reference"
-_ENOUGH_HELD_OUT = 4000
 _FIRST_LOOK = 200
+# The name of a list's column, "folder" for each image's subfolder, or a name for each image.
+Groups = str | Sequence[object]
 
 
 class NeedsCalibration(UserError):
     """The model has, or may have, learnt from every image that could calibrate it."""
 
 
-class HeldOut(NamedTuple):
-    """Known images scored by a model and scorers that were not fitted on them."""
-
-    scores: list[np.ndarray]  # for each scorer
-    groups: np.ndarray
-    reference_rows: np.ndarray | None  # None if they come from a calibration set
-    accuracy: float | None
-
-    def calibration(self, position: int) -> Calibration:
-        return Calibration.of(self.scores[position], self.groups)
-
-
 def reference_of(model: Model, features: np.ndarray, labels: Iterable[str]) -> Reference:
-    """Classes that the model's head does not know are numbered after its logits."""
+    """Return what scorers are fitted on. Classes that the head lacks are numbered last."""
     number = {name: position for position, name in enumerate(model.classes)}
     numbers = [number.setdefault(label, len(number)) for label in labels]
     return Reference(
@@ -76,16 +70,29 @@ class Fitting:
                 )
             self.labels = model.predictions(model.outputs(self.images.features)).tolist()
         self.reference = reference_of(model, self.images.features, self.labels)
-        self.model = dataclasses.replace(model, head=self.reference.head)
+        self._model = model
+
+    @cached_property
+    def model(self) -> Model:
+        """The model with the head of `reference`."""
+        return dataclasses.replace(self._model, head=self.reference.head)
+
+    def without(self, rows: np.ndarray) -> Reference:
+        """Return the reference without `rows`, and make its head that of `model`."""
+        if not len(rows):
+            return self.reference
+        rest = self.reference.subset(np.setdiff1d(np.arange(len(self.reference)), rows))
+        self.reference.head = rest.head
+        return rest
 
     def own_accuracy(self) -> float | None:
         """Return the accuracy of the model's own classifier on the reference.
 
         A low value usually means a wrong class order or normalisation.
         """
-        if self.model.probed:
+        if self._model.probed:
             return None
-        return self._accuracy(self.model.predictions(self.reference.outputs), self.images)
+        return self.accuracy(self.reference.outputs.logits.argmax(dim=1).tolist(), self.images)
 
     def warnings(self) -> list[str]:
         found = []
@@ -100,70 +107,28 @@ class Fitting:
             )
         return found
 
-    def hold_out(
-        self, scorers: Sequence[Scorer], calibration: Encoded | None, progress: Progress = silent
-    ) -> HeldOut:
-        """Score the `calibration` images, or else cross-fit the reference."""
-        if calibration is not None:
-            return self._on_separate(scorers, calibration)
-        return self._cross_fitted(scorers, self.unseen(), progress)
-
     def unseen(self) -> np.ndarray:
-        """Which reference images the model has not learnt from. It is an error if none."""
-        seen = self.model.trained_on
+        """Return a mask of the images that the model has not learnt from. There must be some."""
+        seen = self._model.trained_on
         unseen = np.array([seen is not None and d not in seen for d in self.images.digests])
         if unseen.any():
             return unseen
         vouch = ", or state that it has not seen these (--unseen-reference)" if seen is None else ""
         raise NeedsCalibration(
-            f"{self.model.name} {'may have been' if seen is None else 'was'} trained on the "
+            f"{self._model.name} {'may have been' if seen is None else 'was'} trained on the "
             "reference, which would then look too familiar to set a threshold. Give known "
             f"images that it has not seen as the calibration set (--calibration){vouch}."
         )
 
-    def _on_separate(self, scorers: Sequence[Scorer], images: Encoded) -> HeldOut:
-        images = images.distinct(without={*self.images.digests, *(self.model.trained_on or ())})
-        if not images.items:
-            raise UserError(
-                "No calibration image is usable: each is unreadable, in the reference, or was "
-                "used to train the model."
-            )
-        outputs = self.model.outputs(images.features)
-        groups = look_alike_groups(torch.as_tensor(images.features), outputs.logits.argmax(dim=1))
-        scores = [scorer(outputs).cpu().numpy() for scorer in scorers]
-        return HeldOut(
-            scores, groups, None, self._accuracy(self.model.predictions(outputs), images)
-        )
+    def unfamiliar(self, images: Encoded) -> Encoded:
+        """Return those of `images` that neither the reference nor the model's training holds."""
+        return images.distinct(without={*self.images.digests, *(self._model.trained_on or ())})
 
-    def _cross_fitted(
-        self, scorers: Sequence[Scorer], unseen: np.ndarray, progress: Progress
-    ) -> HeldOut:
-        reference = self.reference
-        groups = reference.groups if reference.groups.any() else np.arange(len(reference))
-        folds = split(groups, reference.labels.cpu().numpy())
-        wanted = min(int(unseen.sum()), _ENOUGH_HELD_OUT)
-        held: list[np.ndarray] = []
-        predicted, scores = [], []
-        for fold in np.unique(folds[unseen]):
-            done = sum(map(len, held))
-            if done >= wanted:
-                break
-            progress("Calibrating", done, wanted)
-            rest = reference.subset(np.flatnonzero(folds != fold))
-            held.append(np.flatnonzero(unseen & (folds == fold)))
-            outputs = rest.apply(reference.features[held[-1]])
-            predicted.append(self.model.predictions(outputs))
-            scores.append([scorer.refit(rest)(outputs).cpu().numpy() for scorer in scorers])
-        rows = np.concatenate(held)
-        return HeldOut(
-            [np.concatenate(by_fold) for by_fold in zip(*scores, strict=True)],
-            groups[rows],
-            rows,
-            self._accuracy(np.concatenate(predicted), self.images.take(rows)),
-        )
-
-    def _accuracy(self, predicted: np.ndarray, images: Encoded) -> float | None:
-        return metrics.accuracy(predicted, [i.label for i in images.items], self.model.classes)
+    def accuracy(self, predicted: Iterable[int], images: Encoded) -> float | None:
+        """Return the share of `images` whose class has the `predicted` number."""
+        classes = self._model.classes
+        labels = [item.label for item in images.items]
+        return metrics.accuracy([classes[number] for number in predicted], labels, classes)
 
 
 class ReferenceCheck(NamedTuple):
@@ -185,13 +150,16 @@ class Fitted:
     """A model with its head, and each method with its calibration."""
 
     model: Model
-    reference: Reference
+    reference: Reference  # a row for each of `images`, strangers included
     images: Encoded  # the reference's distinct, readable images
     labels: list[str]  # the class of each of those
     calibration_images: Encoded | None  # None if the reference was cross-fitted
     methods: list[FittedMethod]
     held_out_accuracy: float | None
-    skipped: dict[str, list[Skipped]]  # under "reference" and "calibration"
+    skipped: dict[str, list[Skipped]]  # under "reference", "calibration" and "sample"
+    strangers: np.ndarray  # rows of `images` that no head or scorer was fitted on, oddest first
+    held_out: HeldOut  # the folds that calibrated the methods
+    choice: Choice | None  # how the reference was grouped; None with a calibration set
 
     @property
     def fitted_on(self) -> frozenset[str]:
@@ -206,37 +174,71 @@ def fit(
     choose_scorers: Callable[[Reference], Sequence[Scorer]],
     calibration: ImageSet | None = None,
     *,
+    sample: ImageSet | None = None,
+    groups: Groups | None = None,
     progress: Progress = silent,
     on_check: Callable[[ReferenceCheck], None] = lambda check: None,
 ) -> Fitted:
     """Fit and calibrate scorers. `Detector.fit` and the app both go through here.
 
-    `on_check` is called early, so that a wrong set-up shows before the long work, and even if
-    no threshold can be set.
+    Without a `calibration` set the reference is held out in groups, which `groups` may name or a
+    `sample` of recent images may choose. `on_check` is called early, so that a wrong set-up shows
+    before the long work, and even if no threshold can be set.
     """
+    if calibration is not None and (sample is not None or groups is not None):
+        raise UserError(
+            "A calibration set fixes the threshold by itself. Leave out either it, or the sample "
+            "and the groups."
+        )
+    names = None if groups is None else _group_names(reference, groups)
     progress("Loading the model", 0, 0)
     loaded = load_model(model, reference)
     if early := _on_a_sample(loaded, reference.items):
         on_check(ReferenceCheck(early.own_accuracy(), early.warnings(), is_sample=True))
-    encoded = encode(loaded.encoder, reference.items, progress, "Reading the reference")
-    skipped = {"reference": reference.skipped + encoded.failures}
-    progress("Fitting", 0, 0)
+    skipped = {}
+
+    def read(images: ImageSet, role: str, called: str) -> Encoded:
+        encoded = encode(loaded.encoder, images.items, progress, f"Reading the {called}")
+        skipped[role] = images.skipped + encoded.failures
+        return encoded
+
+    encoded = read(reference, "reference", "reference")
     fitting = Fitting(loaded, encoded)
     on_check(ReferenceCheck(fitting.own_accuracy(), fitting.warnings()))
-    scorers = [scorer.fit(fitting.reference) for scorer in choose_scorers(fitting.reference)]
-
-    separate = None
+    separate = choice = None
     if calibration is not None:
-        known = encode(loaded.encoder, calibration.items, progress, "Reading the calibration set")
-        skipped["calibration"] = calibration.skipped + known.failures
-        separate = known.readable()
-    held_out = fitting.hold_out(scorers, separate, progress)
+        separate = read(calibration, "calibration", "calibration set").readable()
+    else:
+        fitting.unseen()  # refuses a model that has seen every image
+        recent = None if sample is None else fitting.unfamiliar(read(sample, "sample", "sample"))
+        if names is not None:
+            name_of = dict(zip(encoded.digests, names, strict=True))
+            names = [name_of[digest] for digest in fitting.images.digests]
+        progress("Finding look-alikes", 0, 0)
+        features = None if recent is None else torch.as_tensor(recent.features)
+        choice = choose_grouping(fitting.reference.look_alikes, names, features)
+        fitting.reference.known_groups = choice.grouping.groups
+
+    progress("Looking for strangers", 0, 0)
+    strangers = find_strangers(fitting.reference)
+    progress("Fitting", 0, 0)
+    trusted = fitting.without(strangers.rows)
+    if choice is None:
+        assert separate is not None
+        held_out, known = _hold_out_separate(fitting, trusted, separate, progress)
+    else:
+        held_out, known = _hold_out_reference(fitting, choice, strangers, progress)
+    trusted.held_out = held_out
+    scorers = [scorer.fit(trusted) for scorer in choose_scorers(trusted)]
+
     methods = []
-    for position, scorer in enumerate(scorers):
-        scores = np.full(len(fitting.reference), np.nan)
-        if held_out.reference_rows is not None:
-            scores[held_out.reference_rows] = held_out.scores[position]
-        methods.append(FittedMethod(scorer, held_out.calibration(position), scores))
+    familiar_share = choice.familiar_share if choice else 1.0
+    for scorer, scores in zip(scorers, held_out.scores(scorers), strict=True):
+        by_row = np.full(len(fitting.reference), np.nan)
+        if held_out.rows is not None:
+            by_row[held_out.rows] = scores
+        calibrated = Calibration.of(scores, held_out.groups, familiar_share)
+        methods.append(FittedMethod(scorer, calibrated, by_row))
     return Fitted(
         fitting.model,
         fitting.reference,
@@ -244,13 +246,54 @@ def fit(
         fitting.labels,
         separate,
         methods,
-        held_out.accuracy,
+        fitting.accuracy(held_out.predicted().tolist(), known),
         skipped,
+        strangers.rows,
+        held_out,
+        choice,
     )
 
 
+def _hold_out_separate(
+    fitting: Fitting, trusted: Reference, images: Encoded, progress: Progress
+) -> tuple[HeldOut, Encoded]:
+    """Return the fold of a calibration set, and the images in it."""
+    images = fitting.unfamiliar(images)
+    if not images.items:
+        raise UserError(
+            "No calibration image is usable: each is unreadable, in the reference, or was "
+            "used to train the model."
+        )
+    features = torch.as_tensor(images.features, device=trusted.features.device)
+    groups = look_alike_groups(features, trusted.apply(features).logits.argmax(dim=1))
+    return HeldOut.separate(trusted, features, groups, progress), images
+
+
+def _hold_out_reference(
+    fitting: Fitting, choice: Choice, strangers: Strangers, progress: Progress
+) -> tuple[HeldOut, Encoded]:
+    """Return the folds of the reference, and the images that they hold out."""
+    unseen = fitting.unseen()
+    if unseen.sum() > len(strangers.far_rows):
+        unseen[strangers.far_rows] = False
+    held_out = HeldOut.cross_fitted(
+        fitting.reference, choice.grouping, unseen, strangers.rows, progress
+    )
+    assert held_out.rows is not None
+    return held_out, fitting.images.take(held_out.rows)
+
+
+def _group_names(reference: ImageSet, groups: Groups) -> list[str | None]:
+    if len(groups) != len(reference):
+        raise UserError(
+            f"The reference has {text.count(len(reference), 'image')}, but got "
+            f"{text.count(len(groups), 'group name')}."
+        )
+    return [None if pd.isna(name) else str(name) for name in groups]
+
+
 def _on_a_sample(model: Model, items: Sequence[Item]) -> Fitting | None:
-    """An own head on a sample of a large reference, so that a wrong set-up shows at once."""
+    """Return an own head on a sample of a large reference, so that a wrong set-up shows at once."""
     if model.head is None or model.probed or len(items) < 2 * _FIRST_LOOK:
         return None
     sample = encode(model.encoder, items[:: len(items) // _FIRST_LOOK]).distinct()

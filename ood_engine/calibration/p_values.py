@@ -19,17 +19,21 @@ class Calibration:
     scores: np.ndarray  # ascending
     # As many independent images would be worth as much, given the look-alikes among them.
     effective_count: float
+    # The share of the false alarms that is left if new images show the reference's own scenes.
+    familiar_share: float = 1.0
 
     @classmethod
-    def of(cls, scores: np.ndarray, groups: np.ndarray | None = None) -> "Calibration":
+    def of(
+        cls, scores: np.ndarray, groups: np.ndarray | None = None, familiar_share: float = 1.0
+    ) -> "Calibration":
         order = np.argsort(scores)
         # Look-alikes cost information as far as they raise false alarms together.
         tail = order[-max(1, len(order) // 10) :]
         copies = 1.0 if groups is None else np.bincount(groups[tail])[groups[tail]].mean()
-        return cls(scores[order], float(len(scores) / copies))
+        return cls(scores[order], float(len(scores) / copies), familiar_share)
 
     def p_values(self, scores: ArrayLike) -> np.ndarray:
-        """The share of known images that are at least as unusual, counting the image itself."""
+        """Return the share of known images that are at least as unusual, counting this one."""
         scores = np.asarray(scores)
         p = (1 + metrics.count_at_least(self.scores, scores)) / (len(self.scores) + 1)
         return np.where(np.isnan(scores), np.nan, p)
@@ -47,7 +51,7 @@ class Calibration:
         return max(asked, self.lowest_rate)
 
     def shortfall(self, rate: float) -> str | None:
-        """What stands in the way of `rate`, if anything does."""
+        """Return what stands in the way of `rate`, if anything does."""
         if self._rank(rate):
             return None
         return (
@@ -58,9 +62,11 @@ class Calibration:
         )
 
     def rate_interval(self, rate: float, level: float = 0.95) -> tuple[float, float]:
-        """Where the true false-alarm rate lies when `rate` is asked for."""
+        """Return where the true false-alarm rate lies when `rate` is asked for."""
         achieved = self._rank(rate) * self.lowest_rate
-        return metrics.share_interval(achieved * self.effective_count, self.effective_count, level)
+        count = self.effective_count
+        low, high = metrics.share_interval(achieved * count, count, level)
+        return low * self.familiar_share, high
 
     def novel_share_at_least(self, scores: np.ndarray, level: float = 0.95) -> float:
         """A lower confidence bound on the share of a batch that is novel.

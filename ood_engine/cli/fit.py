@@ -13,6 +13,11 @@ log = logging.getLogger(__name__)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_detector_arguments(parser)
+    parser.add_argument(
+        "--sample",
+        metavar="DIR",
+        help="recent images, unlabelled and mostly normal, which sharpen the threshold",
+    )
     parser.add_argument("--method", default="auto", help="see below (default: %(default)s)")
     parser.add_argument(
         "--option",
@@ -42,6 +47,7 @@ def run(args: argparse.Namespace) -> None:
             make_scorer(args.method, **dict(args.option)),
             args.false_alarm,
             args.calibration,
+            sample=args.sample,
             progress=progress,
         )
     detector.save(args.out)

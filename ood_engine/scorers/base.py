@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from ood_engine.common.options import Option, check_options
 from ood_engine.common.registry import Registry
 from ood_engine.errors import UserError
 from ood_engine.models.heads import Outputs
+from ood_engine.scorers.held_out import Fold
 from ood_engine.scorers.reference import Reference
 from ood_engine.storage.bundle import Tensors
 
@@ -45,8 +47,10 @@ class Scorer:
     summary: ClassVar[str]
     options: ClassVar[dict[str, Option]] = {}
     needs: ClassVar[tuple[Need, ...]] = ()
-    # Whether `auto` may try it: it must fit quickly from the reference alone.
+    # Whether it is a single method that fits quickly from the reference alone.
     candidate: ClassVar[bool] = True
+    # Whether it takes so long that the app fits it only on request.
+    costly: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         SCORERS.add(cls.name, cls)
@@ -91,6 +95,13 @@ class Scorer:
 
     def score(self, outputs: Outputs) -> Tensor:
         raise NotImplementedError
+
+    def score_fold(self, fold: Fold) -> np.ndarray:
+        """Return the scores of a fold's held-out images, by a fit that has not seen them.
+
+        A scorer may override this if it has a cheaper way than fitting afresh.
+        """
+        return self.refit(fold.fitted_on)(fold.outputs).cpu().numpy()
 
     def explain(self) -> str:
         """One plain sentence on this fitted scorer."""

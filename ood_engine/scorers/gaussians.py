@@ -16,7 +16,7 @@ def class_gaussians(reference: Reference, *, unit: bool, shrinkage: float | None
     """`centre` and `whiten` map embeddings to where the covariance is I; `means` lie there."""
     points = reference.outputs.unit if unit else reference.outputs.embedding
     key = ("gaussians", unit, shrinkage)
-    return reference.shared(key, lambda: _fit(points, reference.labels, shrinkage))
+    return reference.shared(key, lambda: fit(points, reference.labels, shrinkage))
 
 
 def whitened(outputs: Outputs, gaussians: Tensors, *, unit: bool) -> Tensor:
@@ -26,12 +26,14 @@ def whitened(outputs: Outputs, gaussians: Tensors, *, unit: bool) -> Tensor:
 
 
 def distance_to_nearest_mean(points: Tensor, means: Tensor) -> Tensor:
-    """Squared. The product only picks the mean; subtracting it avoids cancellation."""
+    """Return the squared distance to the nearest mean."""
+    # The product only picks the mean. Subtracting the mean itself avoids cancellation.
     closest = torch.addmm(means.square().sum(dim=1), points, means.T, alpha=-2).argmin(dim=1)
     return (points - means[closest]).square().sum(dim=1)
 
 
-def _fit(points: Tensor, labels: Tensor, shrinkage: float | None) -> Tensors:
+def fit(points: Tensor, labels: Tensor, shrinkage: float | None) -> Tensors:
+    """Return `class_gaussians` for any points."""
     _, labels, sizes = labels.unique(return_inverse=True, return_counts=True)
     count, width = points.shape
     centre = points.mean(dim=0)
@@ -50,7 +52,7 @@ def _fit(points: Tensor, labels: Tensor, shrinkage: float | None) -> Tensors:
     identity = torch.eye(width, dtype=covariance.dtype, device=covariance.device)
     root, failed = torch.linalg.cholesky_ex(covariance)
     if failed:  # fp32 rounding left a singular covariance slightly indefinite
-        return _fit(points, labels, max(10 * shrinkage, 1e-4))
+        return fit(points, labels, max(10 * shrinkage, 1e-4))
     whiten = torch.linalg.solve_triangular(root, identity, upper=False).T.to(points).contiguous()
     return {"centre": centre, "whiten": whiten, "means": (means - centre) @ whiten}
 

@@ -1,15 +1,19 @@
 """What scorers are fitted on: the reference images as a model sees them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine.calibration.lookalikes import look_alike_groups
+from ood_engine.calibration.lookalikes import LookAlikes
 from ood_engine.models.heads import Head, Outputs, Sharing
 from ood_engine.models.probe import fit_probe
+
+if TYPE_CHECKING:
+    from ood_engine.scorers.held_out import HeldOut
 
 
 @dataclass(eq=False)
@@ -22,6 +26,8 @@ class Reference(Sharing):
     own_head: Head | None = None
     trained_for: str | None = None  # the scorer that the model's training aimed at
     known_groups: np.ndarray | None = None
+    # The folds that calibrate scorers fitted on this reference. Read it through `HeldOut.of`.
+    held_out: "HeldOut | None" = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -41,16 +47,20 @@ class Reference(Sharing):
     def apply(self, features: Tensor) -> Outputs:
         return self.head(features)
 
+    @cached_property
+    def look_alikes(self) -> LookAlikes:
+        return LookAlikes(self.features, self.labels)
+
     @property
     def groups(self) -> np.ndarray:
         """A number for each image, shared by images that look alike."""
         if self.known_groups is None:
-            self.known_groups = look_alike_groups(self.features, self.labels)
+            self.known_groups = self.look_alikes.usual.groups
         return self.known_groups
 
     @cached_property
     def class_sizes(self) -> Tensor:
-        """Of the classes that have images."""
+        """The number of images in each class that has any."""
         sizes = self.labels.bincount()
         return sizes[sizes > 0]
 
@@ -61,7 +71,7 @@ class Reference(Sharing):
         return {"weight": layer.weight.detach(), "bias": layer.bias.detach()}
 
     def subset(self, rows: np.ndarray) -> "Reference":
-        """The same model on fewer images. A probe is fitted afresh."""
+        """Return the same model on fewer images. A probe is fitted afresh."""
         chosen = torch.as_tensor(rows, device=self.labels.device)
         groups = None if self.known_groups is None else self.known_groups[rows]
         features, labels = self.features[chosen], self.labels[chosen]

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ood_engine.calibration import lookalikes
+from ood_engine.calibration import distances, lookalikes
 from tests.samples import bursts, clusters
 
 
@@ -24,7 +24,7 @@ def test_every_burst_stays_whole_and_most_stay_apart():
 
 
 def test_a_class_too_large_for_one_block_keeps_copies_together(monkeypatch):
-    monkeypatch.setattr(lookalikes, "_LARGEST_BLOCK", 50)
+    monkeypatch.setattr(distances, "_LARGEST_BLOCK", 50)
     features, labels = (np.repeat(array, 2, axis=0) for array in clusters([96], width=512))
     groups = groups_of(features, labels)
     assert np.array_equal(groups[::2], groups[1::2])

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 import torch
 
 from ood_engine.models.heads import LinearHead
 from ood_engine.scorers import Reference, make_scorer
-from ood_engine.stats.metrics import auroc
+from ood_engine.scorers.auto import BLEND
+from ood_engine.scorers.held_out import HeldOut
 from tests.samples import clusters
 
 
@@ -11,36 +13,53 @@ def members(scorer):
     return [member["name"] for member in scorer.settings["members"]]
 
 
-def rings(classes, each, seed):
-    """Classes as thin nested curves, which neighbours tell apart and no line or Gaussian does."""
-    rng = np.random.default_rng(seed)
-    labels = np.repeat(classes, each)
-    angle, radius = rng.uniform(0, 2 * np.pi, len(labels)), 1 + labels
-    points = np.c_[radius * np.cos(angle), radius * np.sin(angle), np.full(len(labels), 12)]
-    return torch.tensor(points + rng.normal(0, 0.02, points.shape)).float(), labels
+def reference_of(sizes, **more):
+    features, labels = map(torch.tensor, clusters(sizes))
+    return Reference(features, labels, len(sizes), **more)
 
 
-def test_it_finds_the_scorer_that_suits_the_data():
-    features, labels = rings([0, 2, 4, 6], 150, seed=0)
-    reference = Reference(features, torch.tensor(labels // 2), 4)
-    known, novel = (reference.apply(rings(c, 50, seed=1)[0]) for c in ([0, 2, 4, 6], [1, 3, 5]))
-    auto, energy = (make_scorer(name).fit(reference) for name in ("auto", "energy"))
-    assert auroc(auto(known), auto(novel)) > 0.95 > 0.7 > auroc(energy(known), energy(novel))
-    assert "kNN" in auto.explain()
-
-
-def test_two_classes_fall_back_on_a_balanced_blend():
-    features, labels = map(torch.tensor, clusters([100, 100]))
-    reference = Reference(features, labels, 2)
+def test_every_member_has_about_the_same_say_on_new_images():
+    reference = reference_of([100, 100, 100])
     auto = make_scorer("auto").fit(reference)
-    unseen = reference.apply(torch.tensor(clusters([100, 100], seed=5)[0]))
-    assert members(auto) == ["knn", "mahalanobis++"]
+    unseen = reference.apply(torch.tensor(clusters([100] * 3, seed=5)[0]))
+    assert members(auto) == list(BLEND)
     for name, weight in zip(members(auto), auto.settings["weights"], strict=True):
-        assert 0.3 < weight * make_scorer(name).fit(reference)(unseen).std() < 0.8
+        assert 0.7 < len(BLEND) * weight * make_scorer(name).fit(reference)(unseen).std() < 1.5
 
 
-def test_a_trained_model_keeps_the_scorer_it_was_trained_for():
-    features, labels = map(torch.tensor, clusters([20] * 3))
-    reference = Reference(features, labels, 3, LinearHead(16, 3), trained_for="maxlogit")
+def test_one_class_leaves_the_distances():
+    assert members(make_scorer("auto").fit(reference_of([60]))) == ["knn", "mahalanobis"]
+
+
+@pytest.mark.parametrize("classes", [1, 2, 6])
+@pytest.mark.parametrize("factor", [-1, 3, 10, 1e4])
+def test_what_lies_far_from_everything_outscores_every_known_image(classes, factor):
+    reference = reference_of([50] * classes)
     auto = make_scorer("auto").fit(reference)
-    assert torch.equal(auto(reference.outputs), -reference.outputs.logits.amax(dim=1).double())
+    known = torch.tensor(clusters([50] * classes, seed=5)[0])
+    assert auto(reference.apply(factor * known)).min() > auto(reference.apply(known)).max()
+
+
+def test_the_numbering_of_classes_does_not_matter():
+    reference = reference_of([40] * 4)
+    renumbered = Reference(reference.features, 3 - reference.labels, 4)
+    queries = torch.tensor(clusters([20] * 6, seed=5)[0])
+    first, second = (make_scorer("auto").fit(r)(r.apply(queries)) for r in (reference, renumbered))
+    torch.testing.assert_close(first, second, atol=0.02, rtol=0.01)
+
+
+def test_a_trained_model_blends_in_the_scorer_it_was_trained_for():
+    reference = reference_of([20] * 3, own_head=LinearHead(16, 3), trained_for="maxlogit")
+    auto = make_scorer("auto").fit(reference)
+    assert members(auto) == [*BLEND, "maxlogit"]
+    assert "MaxLogit" in auto.explain()
+
+
+def test_held_out_scores_are_those_of_a_fit_without_the_fold():
+    reference = reference_of([30] * 3)
+    auto = make_scorer("auto").fit(reference)
+    fold = HeldOut.of(reference).splits[0][0]
+    assert not set(fold.fit_rows) & set(fold.held_rows)
+    rest = reference.subset(fold.fit_rows)
+    expected = auto.refit(rest)(rest.apply(reference.features[fold.held_rows]))
+    np.testing.assert_allclose(fold.scores(auto), expected, rtol=1e-5, atol=1e-5)
