@@ -1,13 +1,9 @@
 """Public data sets, downloaded through torchvision and split into known and novel classes."""
 
-import contextlib
-import http.client
 import shutil
-import socket
-import urllib.error
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock
 
+from ood_engine.common.downloads import downloading
 from ood_engine.common.progress import Progress, silent
-from ood_engine.errors import UserError, one_line
+from ood_engine.errors import UserError
 from ood_engine.storage.files import atomic, save_arrays, workspace_root
 
 ROLES = ("reference", "known", "novel")
-_PATIENCE = 30  # seconds of silence from a server
 
 Sample = tuple[Path | np.ndarray, str]  # an image and its class
 Splits = tuple[list[Sample], list[Sample]]  # train and test
@@ -48,7 +44,7 @@ def _svhn(datasets: Any, root: Path) -> Splits:
 
 
 def _files(kind: Any, root: Path, *splits: str | None, **options: Any) -> list[Sample]:
-    """The files themselves, which are copied without being decoded."""
+    """Return the files themselves, which are copied without being decoded."""
     samples = []
     for split in splits:
         part = kind(root, *filter(None, [split]), download=True, loader=Path, **options)
@@ -96,7 +92,7 @@ def is_downloaded(name: str) -> bool:
 
 
 def fetch(name: str, per_class: int | None = None, progress: Progress = silent) -> dict[str, Path]:
-    """A source for each of ROLES, with at most `per_class` images of a class.
+    """Return a source for each of `ROLES`, with at most `per_class` images of a class.
 
     Every third class by name is novel. The reference comes from the training split; known and
     novel images from the test split.
@@ -131,43 +127,22 @@ def _download(name: str, progress: Progress) -> Splits:
         # torchvision takes a folder that was unpacked in part for a whole one.
         for folder in filter(Path.is_dir, list(root.iterdir())):
             shutil.rmtree(folder)
-    with _as_user_error(name), ThreadPoolExecutor(1) as pool:
+    with downloading(name), ThreadPoolExecutor(1) as pool:
         loading = pool.submit(CATALOGUE[name].load, datasets, root)
         while wait([loading], 0.5).not_done:  # torchvision reports to a terminal only
             arrived = sum(file.stat().st_size for file in [*root.glob("*"), *root.glob("*/*")])
             progress(
                 "Downloading and unpacking, in MB", min(arrived // 10**6, megabytes), megabytes
             )
+        if loading.exception():
+            (root / "complete").unlink(missing_ok=True)  # so the next try unpacks afresh
         splits = loading.result()
     (root / "complete").touch()
     return splits
 
 
-@contextlib.contextmanager
-def _as_user_error(name: str) -> Iterator[None]:
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_PATIENCE)  # torchvision sets none, and would wait for ever
-    try:
-        yield
-    except (
-        urllib.error.URLError,
-        http.client.HTTPException,
-        ConnectionError,
-        TimeoutError,
-    ) as error:
-        raise UserError(
-            f"Could not download {name}: this computer is offline, or the data set's server is. "
-            f"Check the connection and try again. ({getattr(error, 'reason', one_line(error))})"
-        ) from error
-    except RuntimeError as error:  # a wrong checksum
-        (_folder(name) / "download" / "complete").unlink(missing_ok=True)
-        raise UserError(f"The download of {name} is damaged. Try again.") from error
-    finally:
-        socket.setdefaulttimeout(before)
-
-
 def _at_most(samples: list[Sample], per_class: int | None) -> list[Sample]:
-    """Drawn at random, since neighbours in a list often show the same scene."""
+    """Return a random sample of each class, as neighbours in a list often show one scene."""
     taken: Counter[str] = Counter()
     kept = []
     for position in np.random.default_rng(0).permutation(len(samples)).tolist():

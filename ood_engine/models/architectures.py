@@ -2,12 +2,14 @@
 
 import difflib
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from torch import Tensor, nn
 
 from ood_engine.common import text
+from ood_engine.common.downloads import check_hub_answers, downloading
 from ood_engine.errors import UserError, one_line
 from ood_engine.models.networks import NETWORKS
 from ood_engine.models.preprocessing import Preprocessing
@@ -42,26 +44,15 @@ class Architecture:
             isinstance(value, int | float) for value in values
         ):
             raise UserError(f"{self.name!r} with {options} is not a plain architecture.")
+        build = _build_timm if self.library == "timm" else _build_torchvision
+        fetching = downloading(f"the weights of {self.name}", ", or use a checkpoint")
         try:
-            if self.library == "timm":
-                import timm
-
-                return timm.create_model(self.name, pretrained=pretrained, **options)
-            import torchvision
-
-            weights = "DEFAULT" if pretrained else None
-            network = torchvision.models.get_model(self.name, weights=weights, **options)
-            for name in filter(lambda name: hasattr(network, name), AUXILIARY_HEADS):
-                setattr(network, name, None)
-            return network
-        except Exception as error:  # the hubs' clients share no base class
-            cause = one_line(error)[:200]
-            if pretrained:
-                raise UserError(
-                    f"Could not get the weights of {self.name}, which are downloaded on first "
-                    f"use. Check the connection, or use a checkpoint. ({cause})"
-                ) from error
-            raise UserError(f"Could not build {self.name}: {cause}") from error
+            with fetching if pretrained else nullcontext():
+                return build(self.name, pretrained, options)
+        except UserError:
+            raise
+        except Exception as error:  # each architecture checks its options in its own way
+            raise UserError(f"Could not build {self.name}: {one_line(error)[:200]}") from error
 
     def side_multiple(self) -> int | None:
         """Return what the input's sides should be a multiple of, or None if it must be square."""
@@ -112,6 +103,31 @@ class Architecture:
         size, resized = preset.crop_size[0], preset.resize_size[0]
         crop = min(size / (resized + 0.01), 1.0) if resized > size else 1.0
         return Preprocessing(size, crop, preset.mean, preset.std, preset.interpolation.value)
+
+
+def _build_timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
+    import timm
+
+    if pretrained and (repository := _published(name).get("hf_hub_id")):
+        check_hub_answers(repository)
+    return timm.create_model(name, pretrained=pretrained, **options)
+
+
+def _build_torchvision(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
+    from torchvision import models
+
+    if pretrained and "image_size" in options:
+        # torchvision refuses to load a ViT's weights at another size than the published one.
+        network = models.get_model(name, **options)
+        published = models.get_model(name, weights="DEFAULT").state_dict()
+        sizes = options["image_size"], network.patch_size
+        network.load_state_dict(models.vision_transformer.interpolate_embeddings(*sizes, published))
+        return network
+    network = models.get_model(name, weights="DEFAULT" if pretrained else None, **options)
+    for head in AUXILIARY_HEADS:
+        if hasattr(network, head):
+            setattr(network, head, None)
+    return network
 
 
 def find(name: str, size: int | None = None) -> Architecture:

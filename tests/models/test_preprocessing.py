@@ -9,7 +9,7 @@ from ood_engine.corruptions.apply import corrupt
 from ood_engine.corruptions.catalogue import grid
 from ood_engine.data.sources import open_images
 from ood_engine.errors import UserError
-from ood_engine.models import gpu_jpeg
+from ood_engine.models import architectures, gpu_jpeg
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing, usual_aspect
@@ -26,6 +26,7 @@ def frames(*sizes):
 @pytest.fixture
 def no_download(monkeypatch):
     create = timm.create_model
+    monkeypatch.setattr(architectures, "check_hub_answers", lambda repository: None)
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained, **o: create(name, **o))
 
 

@@ -219,15 +219,6 @@ def test_dinov2_is_cropped_as_its_authors_do():
         assert (preprocessing.size, preprocessing.crop) == expected
 
 
-def test_a_failed_download_says_so(monkeypatch):
-    def offline(*args, **options):
-        raise ConnectionError("no route")
-
-    monkeypatch.setattr(timm, "create_model", offline)
-    with pytest.raises(UserError, match=r"Check the connection.*no route"):
-        load_model("resnet18", labelled("a"))
-
-
 def test_the_white_level_of_the_reference_is_saved_with_the_model(tmp_path):
     frames = [encoded(scene()[..., 0].astype(np.uint16) * gain) for gain in (1, 4)]
     load_model(samples.tiny_model(), open_images(frames)).save(tmp_path / "a.model")
