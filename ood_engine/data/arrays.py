@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -18,7 +18,7 @@ from ood_engine.data import labels, limits
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.layout import SPLITS
 from ood_engine.data.opened import keep_open
-from ood_engine.errors import UserError, one_line
+from ood_engine.errors import UserError
 
 _NAMES = {
     "rows": ("images", "image", "imgs", "features", "feats", "embeddings", "x", "data", "arr_0"),
@@ -169,9 +169,5 @@ def _member(path: Path, member: str) -> Iterator[IO[bytes]]:
             yield file
 
 
-@contextmanager
-def _as_user_error(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # a damaged file fails in many ways
-        raise UserError(f"Cannot read {path.name} as NumPy arrays: {one_line(error)}") from error
+def _as_user_error(path: Path) -> AbstractContextManager[None]:
+    return limits.reading(f"Cannot read {path.name} as NumPy arrays")

@@ -7,8 +7,9 @@ import numpy as np
 import xxhash
 from PIL import Image
 
-from ood_engine.data import archive, arrays, deep, folder, parquet
+from ood_engine.data import archive, arrays, deep, folder, limits, parquet
 from ood_engine.data.decode import Raw, decode, deep_samples, orientation
+from ood_engine.data.deep import Levels
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError, one_line
 
@@ -35,20 +36,22 @@ def load(item: Item) -> Raw:
         return item.data
     try:
         return READERS[item.kind](item.path, item.member)
+    except MemoryError as error:
+        raise UserError(limits.OUT_OF_MEMORY) from error
     except OSError as error:
         raise UserError(error.strerror or one_line(error)) from error
     except ValueError as error:  # such as a listed name that no file can have
         raise UserError(one_line(error)) from error
 
 
-def picture(item: Item, at_least: int | None = None, white: float | None = None) -> Image.Image:
+def picture(item: Item, at_least: int | None = None, white: Levels | None = None) -> Image.Image:
     if item.kind == "features":
         raise UserError("precomputed features come without pictures")
     return decode(load(item), at_least, white)
 
 
-def white_level(items: Sequence[Item]) -> float | None:
-    """That of the images deeper than 8 bits among a sample of `items`, if there are any."""
+def white_level(items: Sequence[Item]) -> Levels | None:
+    """Learn levels from the images deeper than 8 bits in a sample of `items`, if it has any."""
 
     def samples() -> Iterator[np.ndarray]:
         for item in items[:: max(1, len(items) // _DEPTH_SAMPLE)]:
@@ -58,7 +61,7 @@ def white_level(items: Sequence[Item]) -> float | None:
                 if (found := deep_samples(load(item))) is not None:
                     yield found
 
-    return deep.shared_white(samples())
+    return deep.learn_levels(samples())
 
 
 def digest(raw: Raw) -> str:
@@ -67,10 +70,8 @@ def digest(raw: Raw) -> str:
     if isinstance(raw, np.ndarray):
         layout: tuple[object, ...] = (raw.shape, raw.dtype.str)
     else:
-        try:
+        with limits.reading("damaged image"):
             raw.load()
-        except Exception as error:  # each codec has its own kinds of error for damaged data
-            raise UserError(f"damaged image: {one_line(error)}") from error
         layout = (
             raw.size,
             raw.mode,

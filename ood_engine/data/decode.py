@@ -8,11 +8,12 @@ from typing import IO
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
-from ood_engine.data import deep, limits
-from ood_engine.errors import UserError, one_line
+from ood_engine.data import deep, limits, scientific
+from ood_engine.data.deep import Levels
+from ood_engine.errors import UserError
 
 # Part of every cache key: raise it when any file's pixels change.
-DECODER_VERSION = 1
+DECODER_VERSION = 2
 
 Raw = bytes | Image.Image | np.ndarray
 
@@ -36,29 +37,26 @@ _TO_UPRIGHT = {
     7: _TURN.TRANSVERSE,
     8: _TURN.ROTATE_90,
 }
-_TOO_LARGE = f"larger than the limit of {limits.MAX_PIXELS // 10**6} megapixels"
 
 
-def decode(raw: Raw, at_least: int | None = None, white: float | None = None) -> Image.Image:
+def decode(raw: Raw, at_least: int | None = None, white: Levels | None = None) -> Image.Image:
     """Decode `raw`, or raise a UserError that says why it cannot be.
 
     A JPEG may come back reduced, with both sides `at_least` pixels long. `white` is the sample
-    value that stands for full brightness in images of more than 8 bits.
+    value that stands for full brightness in images of more than 8 bits, or a pair (black, white).
     """
-    try:
-        return _opaque_rgb(_load(raw, at_least, white))
-    except UserError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise UserError(_TOO_LARGE) from error
-    except UnidentifiedImageError as error:
-        raise UserError("not an image in a supported format" if raw else "empty file") from error
-    except Exception as error:  # each codec has its own kinds of error for damaged data
-        raise UserError(f"damaged image: {one_line(error)}") from error
+    with limits.reading("damaged image"):
+        try:
+            return _opaque_rgb(_load(raw, at_least, white))
+        except Image.DecompressionBombError as error:
+            raise UserError(limits.TOO_MANY_PIXELS) from error
+        except UnidentifiedImageError as error:
+            cause = "not an image in a supported format" if raw else "empty file"
+            raise UserError(cause) from error
 
 
 def orientation(image: Image.Image) -> int:
-    """The EXIF orientation. Damaged metadata does not make a damaged picture."""
+    """Return the EXIF orientation. Damaged metadata does not make a damaged picture."""
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:
@@ -66,12 +64,11 @@ def orientation(image: Image.Image) -> int:
 
 
 def deep_samples(raw: Raw) -> np.ndarray | None:
-    """The samples of an image of more than 8 bits, as height x width x channels; else None."""
-    if isinstance(raw, np.ndarray):
-        return None if raw.dtype == np.uint8 else _channels_last(raw)
-    if isinstance(raw, Image.Image):
-        return _channels_last(np.asarray(raw)) if raw.mode[0] in "IF" else None
-    return deep.read(raw)
+    """Return the samples of an image of more than 8 bits, as height x width x channels."""
+    if isinstance(raw, bytes) and raw.startswith((b"P2", b"P5", b"Pf")):  # PGM, read by Pillow
+        raw = open_header(io.BytesIO(raw))
+    samples = _samples(raw)
+    return None if samples is None or samples.values.dtype == np.uint8 else samples.values
 
 
 def open_header(stream: IO[bytes]) -> Image.Image:
@@ -79,7 +76,7 @@ def open_header(stream: IO[bytes]) -> Image.Image:
 
 
 def is_image(stream: IO[bytes]) -> bool:
-    if stream.read(4) in deep.TIFF:  # Pillow does not know them all
+    if scientific.recognises(stream.read(scientific.HEADER_BYTES)):
         return True
     stream.seek(0)
     try:
@@ -91,31 +88,47 @@ def is_image(stream: IO[bytes]) -> bool:
     return True
 
 
-def _load(raw: Raw, at_least: int | None, white: float | None) -> Image.Image:
-    if (samples := deep_samples(raw)) is not None:
-        if isinstance(raw, np.ndarray):
-            deep.refuse_normalised(samples)
-        image = _from_array(deep.to_8_bit(samples, white))
-        # OpenCV turns a TIFF upright, but not a PNG.
-        if isinstance(raw, bytes) and raw.startswith(deep.PNG):
-            return _upright(image, open_header(io.BytesIO(raw)))
-        return _upright(image, raw) if isinstance(raw, Image.Image) else image
-    if isinstance(raw, np.ndarray):
-        return _from_array(_channels_last(raw))
+def _load(raw: Raw, at_least: int | None, white: Levels | None) -> Image.Image:
+    if (samples := _samples(raw)) is not None:
+        pixels, turn = samples
+        del samples  # they may take gigabytes, and are not needed beside the 8-bit copy
+        if pixels.dtype != np.uint8:
+            if isinstance(raw, np.ndarray):
+                deep.refuse_normalised(pixels)
+            pixels = deep.to_8_bit(pixels, white)
+        return _upright(_from_array(pixels), turn)
     if isinstance(raw, Image.Image):
-        return _upright(raw.copy(), raw)
+        return _upright(raw.copy(), orientation(raw))
+    assert isinstance(raw, bytes)
     image = open_header(io.BytesIO(raw))
-    if image.width * image.height > limits.MAX_PIXELS:
-        raise UserError(_TOO_LARGE)
-    if at_least:
+    limits.refuse_many_pixels(*image.size)
+    # For HEIC, a draft would be the embedded thumbnail, which may show something else.
+    if at_least and image.format in ("JPEG", "MPO"):
         image.draft("RGB", (at_least, at_least))
     image.load()
-    return _load(image, at_least, white) if image.mode[0] in "IF" else _upright(image, image)
+    if image.mode[0] in "IF":
+        return _load(image, at_least, white)
+    return _upright(image, orientation(image))
 
 
-def _upright(image: Image.Image, tagged: Image.Image) -> Image.Image:
+def _samples(raw: Raw) -> scientific.Samples | None:
+    """Return the samples of an array, or of an image that Pillow cannot bring to 8 bits."""
+    if isinstance(raw, np.ndarray):
+        return scientific.Samples(_channels_last(raw))
+    if isinstance(raw, Image.Image):
+        if raw.mode[0] not in "IF":
+            return None
+        return scientific.Samples(_channels_last(np.asarray(raw)), orientation(raw))
+    samples = scientific.read(raw)
+    # Pillow would decode the whole of a PNG in its search for EXIF data.
+    if samples and raw.startswith(scientific.PNG) and b"eXIf" in raw:
+        return samples._replace(orientation=orientation(open_header(io.BytesIO(raw))))
+    return samples
+
+
+def _upright(image: Image.Image, exif_orientation: int) -> Image.Image:
     # ImageOps.exif_transpose also rewrites the metadata, and fails on many a camera's.
-    turn = _TO_UPRIGHT.get(orientation(tagged))
+    turn = _TO_UPRIGHT.get(exif_orientation)
     return image if turn is None else image.transpose(turn)
 
 

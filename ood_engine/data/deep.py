@@ -1,115 +1,124 @@
-"""Images of more than 8 bits a sample, which Pillow clips or truncates."""
+"""Brings samples of more than 8 bits, which Pillow would clip, into the range 0..255."""
 
-import io
-import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from PIL import TiffImagePlugin as tiff
 
-from ood_engine.data import limits
 from ood_engine.errors import UserError
 
-PNG = b"\x89PNG\r\n\x1a\n"
-TIFF = (b"II*\0", b"MM\0*", b"II+\0")  # the last is BigTIFF
+# The sample value that is shown as white when 0 is black, or else the pair (black, white).
+Levels = float | Sequence[float]
+
 _SENSOR_WHITES = [2.0**bits - 1 for bits in (8, 10, 12, 14, 16)]
+_STRIP_PIXELS = 1 << 20  # converted at once, so that no float copy of a whole image is made
+_SAMPLED_PIXELS = 1 << 18
+_TAIL = 0.1  # the percentage of pixels at either end that may be dead or hot
+_MARGIN = 0.05  # of a learnt range, left free at either end
+_LEAST_USED = 0.2  # of the range from 0 to white; with less, the picture would be flat
 
 
-def read(data: bytes) -> np.ndarray | None:
-    """The full samples of a deep PNG or TIFF file, in RGB(A) order; None for other files."""
-    if data.startswith(TIFF):
-        return _read_tiff(data)
-    if data.startswith(PNG) and len(data) > 24:
-        width, height, bits = struct.unpack(">IIB", data[16:25])
-        if bits > 8 and width * height <= limits.MAX_PIXELS:
-            return _by_opencv(data)
-    return None
+class _Extent(NamedTuple):
+    low: float  # of the picture, without fill values and stray pixels
+    high: float
+    peak: float  # the largest value, or the white level where the image reveals it
 
 
-def _read_tiff(data: bytes) -> np.ndarray | None:
-    tags = tiff.ImageFileDirectory_v2(data[: 16 if data.startswith(TIFF[-1]) else 8])
-    stream = io.BytesIO(data)
-    stream.seek(tags.next)
-    tags.load(stream)
-    pixels = tags.get(tiff.IMAGEWIDTH, 0) * tags.get(tiff.IMAGELENGTH, 0)
-    if max(tags.get(tiff.BITSPERSAMPLE, [1])) <= 8 or pixels > limits.MAX_PIXELS:
-        return None
-    if (bands := tags.get(tiff.SAMPLESPERPIXEL, 1)) > 4:
-        raise UserError(f"{bands} bands; save one or three of them")
-    # OpenCV knows more compressions, but no half floats, and it scrambles separate planes.
-    is_planar = bands > 1 and tags.get(tiff.PLANAR_CONFIGURATION) == 2
-    samples = None if is_planar else _by_opencv(data)
-    if samples is None:
-        import tifffile
+def to_8_bit(samples: np.ndarray, levels: Levels | None) -> np.ndarray:
+    """Return grey or RGB pixels for height x width x channels samples, with alpha shown on white.
 
-        samples = tifffile.imread(io.BytesIO(data), key=0)
-        samples = np.moveaxis(samples, 0, 2) if is_planar else np.atleast_3d(samples)
-    white_is_zero = tags.get(tiff.PHOTOMETRIC_INTERPRETATION) == 0
-    return ~samples if white_is_zero and samples.dtype.kind == "u" else samples
-
-
-def _by_opencv(data: bytes) -> np.ndarray | None:
-    import cv2
-
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if samples is None:
-        return None
-    if samples.ndim == 2:
-        return samples[..., None]
-    return samples[..., [2, 1, 0, 3][: samples.shape[2]]]
-
-
-def to_8_bit(samples: np.ndarray, white: float | None) -> np.ndarray:
-    """Scale so that `white` is 255. Never stretches to fit: a dark frame stays dark."""
+    Without `levels`, they are guessed from this image alone.
+    """
     colour, alpha = _split(samples)
-    # A level learnt from integers says nothing of floats in 0..1, nor the other way round.
-    own = _guess_white(colour)
-    if white is None or (own == 1) != (white == 1) or _widened_from_8_bit(colour):
-        white = own
-    scaled = colour * np.float32(255 / white)
-    if alpha.size:
-        scaled = np.concatenate([scaled, alpha * np.float32(255 / _guess_white(alpha))], axis=2)
-    return scaled.round().clip(0, 255).astype(np.uint8)
+    black, white = _range_for(colour, levels)
+    opaque = _guess_white(alpha) if alpha.size else 0
+    pixels = np.empty(colour.shape, np.uint8)
+    rows = max(1, _STRIP_PIXELS // colour.shape[1])
+    for top in range(0, len(colour), rows):
+        strip = slice(top, top + rows)
+        # In double precision, since a narrow range may lie far from 0.
+        scaled = (colour[strip].astype(float).clip(black, white) - black) * (255 / (white - black))
+        scaled[~np.isfinite(colour[strip])] = 0
+        if opaque:
+            scaled = 255 + (scaled - 255) * np.nan_to_num(alpha[strip] / opaque).clip(0, 1)
+        pixels[strip] = scaled.round()
+    return pixels
 
 
-def shared_white(images: Iterable[np.ndarray]) -> float | None:
-    """The white level of a camera, from several of its images. None if there are none."""
-    colours = (_split(samples)[0] for samples in images)
-    peaks = list(map(_peak, colours))
-    if not peaks:
+def learn_levels(images: Iterable[np.ndarray]) -> Levels | None:
+    """Return the levels of a camera or scanner, from several of its images. None if there are none.
+
+    The usual range, from 0 to the sensor's white, is kept if the pictures make use of it.
+    """
+    extents = [_extent(_split(samples)[0]) for samples in images]
+    if not extents:
         return None
-    return 1.0 if max(peaks) == 1 else _level_above(float(max(peaks)))
+    lows, highs, peaks = zip(*extents, strict=True)
+    low, high = min(lows), max(highs)
+    white = 1.0 if max(peaks) == 1 else _level_above(max(peaks))
+    is_usual = not _reaches_below_zero(low, high) and high - low >= _LEAST_USED * white
+    return white if is_usual or low == high else _with_margin(low, high)
+
+
+def describe(levels: Levels) -> str:
+    black, white = levels if isinstance(levels, Sequence) else (0, levels)
+    return f"values from {black:.6g} (black) to {white:.6g} (white)"
 
 
 def refuse_normalised(samples: np.ndarray) -> None:
-    """An array that is ready for a network would lose its darker half without a word."""
-    if samples.dtype.kind == "f" and samples.min() < -0.5 and samples.max() < 4:
+    """Refuse an array that is ready for a network, and would be normalised twice."""
+    if samples.dtype.kind == "f" and -4 < samples.min() < -0.5 and samples.max() < 4:
         raise UserError("its values look normalised; give pixels in 0..1 or 0..255")
 
 
-def _peak(colour: np.ndarray) -> float:
+def _range_for(colour: np.ndarray, levels: Levels | None) -> tuple[float, float]:
+    if isinstance(levels, Sequence):
+        return levels[0], levels[1]
+    if levels is None and colour.dtype.kind in "if":
+        low, high, _ = _extent(colour)
+        if low < high and _reaches_below_zero(low, high):
+            return _with_margin(low, high)
+    # A level learnt from integers says nothing of floats in 0..1, nor the other way round.
     own = _guess_white(colour)
-    return own if own == 1 or _widened_from_8_bit(colour) else max(float(colour.max()), 2.0)
+    if levels is None or (own == 1) != (levels == 1) or _widened_from_8_bit(colour):
+        return 0, own
+    return 0, levels
+
+
+def _extent(colour: np.ndarray) -> _Extent:
+    own = _guess_white(colour)
+    if _widened_from_8_bit(colour):
+        return _Extent(0, own, own)
+    values = _sampled(colour).astype(float)
+    values = values[np.isfinite(values)]
+    # Borders, and pixels without data, are filled with one value below all others.
+    inside = values[values > values.min(initial=np.inf)]
+    inside = inside if inside.size and np.ptp(inside) else values
+    low, high = np.percentile(inside, [_TAIL, 100 - _TAIL]) if inside.size else (0, 0)
+    return _Extent(float(low), float(high), own if own == 1 else max(_peak(colour), 2.0))
+
+
+def _reaches_below_zero(low: float, high: float) -> bool:
+    return low < -_MARGIN * (high - low)  # noise around black does not count
+
+
+def _with_margin(low: float, high: float) -> tuple[float, float]:
+    margin = _MARGIN * (high - low)
+    return low - margin, high + margin
 
 
 def _widened_from_8_bit(samples: np.ndarray) -> bool:
-    if samples.dtype.kind != "u" or samples.dtype.itemsize != 2 or not samples.any():
+    if samples.dtype.kind != "u" or samples.dtype.itemsize != 2:
         return False
+    values = _sampled(samples)
     # A flat frame of 1,024 or 2,048 is no evidence of a shift by eight bits.
-    is_shifted = not (samples & 255).any() and len(np.unique(samples)) > 4
-    return is_shifted or not (samples % 257).any()
-
-
-def _split(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    samples = np.nan_to_num(samples, posinf=0, neginf=0)
-    colours = 1 if samples.shape[2] < 3 else 3
-    return samples[..., :colours], samples[..., colours:]
+    is_shifted = not (values & 255).any() and len(np.unique(values)) > 4
+    return bool(values.any()) and (is_shifted or not (values % 257).any())
 
 
 def _guess_white(samples: np.ndarray) -> float:
-    """The white level that a lone image most likely has."""
-    peak = float(samples.max())
+    """Return the white level that a lone image most likely has."""
+    peak = _peak(samples)
     # Processed floats overshoot 1 a little.
     if samples.dtype.kind in "fb" and peak <= 2:
         return 1.0
@@ -120,3 +129,19 @@ def _guess_white(samples: np.ndarray) -> float:
 
 def _level_above(peak: float) -> float:
     return next((level for level in _SENSOR_WHITES if peak <= level), peak)
+
+
+def _peak(samples: np.ndarray) -> float:
+    if samples.dtype.kind == "f":
+        return float(samples.max(where=np.isfinite(samples), initial=0))
+    return float(samples.max())
+
+
+def _sampled(samples: np.ndarray) -> np.ndarray:
+    step = max(1, int((samples.shape[0] * samples.shape[1] / _SAMPLED_PIXELS) ** 0.5))
+    return samples[::step, ::step]
+
+
+def _split(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    colours = 1 if samples.shape[2] < 3 else 3
+    return samples[..., :colours], samples[..., colours:]

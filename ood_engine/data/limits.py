@@ -1,6 +1,9 @@
 """The stated limits on input. They lie well above what real collections need."""
 
-from ood_engine.errors import UserError
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ood_engine.errors import UserError, one_line
 
 MAX_PIXELS = 250_000_000
 MAX_FILE_BYTES = 2 * 10**9
@@ -9,6 +12,8 @@ MAX_MEMORY_BYTES = 16 * 10**9  # of an array file or a Parquet row group, which 
 MAX_ENTRIES = 2_000_000  # of a folder or zip
 MAX_ROWS = 20_000_000  # of an array file, a Parquet file or a list
 MAX_DEPTH = 32  # folders within folders
+TOO_MANY_PIXELS = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+OUT_OF_MEMORY = "too little memory to read it"
 
 
 def refuse_many(source: str, count: int, noun: str, most: int) -> None:
@@ -24,3 +29,24 @@ def refuse_large(source: str, size: int, most: int) -> None:
 def refuse_huge_image(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise UserError(f"larger than the limit of {MAX_FILE_BYTES // 10**9} GB a file")
+
+
+def refuse_many_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UserError(TOO_MANY_PIXELS)
+
+
+@contextmanager
+def reading(failure: str) -> Iterator[None]:
+    """Turn whatever a library raises for a damaged file into a UserError that starts `failure`.
+
+    Running out of memory is no fault of the file, and is told apart.
+    """
+    try:
+        yield
+    except (UserError, FileNotFoundError):
+        raise
+    except MemoryError as error:
+        raise UserError(OUT_OF_MEMORY) from error
+    except Exception as error:  # each format has its own kinds of error
+        raise UserError(f"{failure}: {one_line(error)}") from error

@@ -3,15 +3,12 @@
 import json
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ood_engine.data import confine, labels, limits, manifest
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.opened import keep_open
-from ood_engine.errors import UserError, one_line
 
 _KEPT_BYTES = 256 * 10**6
 _lock = threading.Lock()
@@ -39,12 +36,15 @@ class _Shard:
         table = self.file.read_row_groups(groups, [column], use_threads=False).flatten()
         return table.column(0) if table.num_columns else None
 
+    def close(self) -> None:
+        self.file.close()
+
 
 _open = keep_open(_Shard)
 
 
 def scan(path: Path) -> ImageSet:
-    with _lock, _as_user_error(f"Cannot read {path.name} as Parquet"):
+    with _lock, limits.reading(f"Cannot read {path.name} as Parquet"):
         shard = _open(str(path))
         if shard.column is not None:
             return _list(path, shard)
@@ -53,7 +53,7 @@ def scan(path: Path) -> ImageSet:
 
 def read(path: str, member: str) -> bytes:
     group, row = map(int, member.split(":"))
-    with _lock, _as_user_error("unreadable Parquet row"):
+    with _lock, limits.reading("unreadable Parquet row"):
         shard = _open(path)
         cells = _kept.pop((shard, group), None)
         if cells is None:
@@ -110,13 +110,3 @@ def _labels(file: str, shard: _Shard) -> labels.Labels | None:
         return None
     values = shard.read(candidates[0]).to_pandas()
     return labels.read(file, values, list(map(str, classes.get(candidates[0], ()))))
-
-
-@contextmanager
-def _as_user_error(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (UserError, FileNotFoundError):
-        raise
-    except Exception as error:  # a damaged file fails in many ways
-        raise UserError(f"{what}: {one_line(error)}") from error
