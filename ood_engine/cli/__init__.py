@@ -11,11 +11,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ood_engine import __version__
-from ood_engine.cli import outputs
-from ood_engine.errors import UserError, one_line
+from ood_engine.cli import inputs, outputs
+from ood_engine.errors import AmbiguousSource, UserError, one_line
 
 COMMANDS = {
     "fit": "learn what is known from a reference folder, and save a detector",
+    "split": "divide a whole download into reference, known and novel images",
     "score": "judge images with a detector",
     "evaluate": "measure a detector on known and novel images",
     "audit": "rank the images of one folder by how little they fit the rest",
@@ -62,8 +63,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("ood_engine"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    argv = sys.argv[1:] if argv is None else argv
     try:
-        _dispatch(list(sys.argv[1:] if argv is None else argv))
+        _dispatch(list(argv))
+    except AmbiguousSource as error:
+        advice = inputs.command_instead(argv, error.path, error.folder)
+        print(f"ood-lens: {one_line(error)}\n{advice}", file=sys.stderr)
+        return 2
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
@@ -101,6 +107,8 @@ def _dispatch(argv: list[str]) -> None:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     module = importlib.import_module(f"{__name__}.{name}")
     module.configure(parser)
+    inputs.add_options(parser)
     args = parser.parse_args(argv)
+    inputs.apply_options(parser, args)
     outputs.check(parser, args)
     module.run(args)

@@ -2,12 +2,12 @@
 
 import argparse
 
-from ood_engine.cli import shared
+from ood_engine.cli import inputs, shared
 from ood_engine.explain.audit import audit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("images", metavar="DIR")
+    parser.add_argument("images", type=inputs.images, metavar="DIR")
     shared.add_table_output(parser)
     shared.add_model_arguments(parser)
 

@@ -37,16 +37,16 @@ class OutputFile:
 def check(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     """Refuse an output that cannot be written, or that would replace an input or another output."""
     outputs: list[tuple[str, Path]] = []
-    inputs: list[str] = []
+    inputs: list[str | os.PathLike[str]] = []
     for action in parser._actions:
         given = getattr(args, action.dest, None)
         for value in given if isinstance(given, list) else [given]:
             if value is not None and isinstance(action.type, OutputFile):
                 outputs.append((f"{(action.option_strings or ['output'])[-1]} {value}", value))
-            elif isinstance(value, str | Path) and not (
+            elif isinstance(value, str | os.PathLike) and not (
                 action.choices or action.dest in _NEVER_PATHS
             ):
-                inputs.append(str(value))
+                inputs.append(value)
 
     taken: dict[str, str] = {}
     for option, path in outputs:
@@ -75,7 +75,7 @@ def _check_writable(target: Path) -> None:
     tempfile.TemporaryFile(dir=folder).close()
 
 
-def _check_is_no_input(option: str, output: Path, inputs: list[str]) -> None:
+def _check_is_no_input(option: str, output: Path, inputs: list[str | os.PathLike[str]]) -> None:
     existing = output.stat()
     for source in inputs:
         for file in _files_read(source):
@@ -91,11 +91,11 @@ def _is_same_file(existing: os.stat_result, file: str) -> bool:
         return False
 
 
-def _files_read(source: str) -> Iterator[str]:
+def _files_read(source: str | os.PathLike[str]) -> Iterator[str]:
     """Yield `source` itself, then the files that it holds or names if it is a set of images."""
     # Imported here, so that commands without an output start quickly.
-    from ood_engine.data.manifest import GIVES_CLASSES
     from ood_engine.data.sources import open_images
+    from ood_engine.data.tree import GIVES_CLASSES, LISTS_IMAGES
 
     yield str(locate(source))
     try:
@@ -103,4 +103,5 @@ def _files_read(source: str) -> Iterator[str]:
     except (UserError, OSError):  # not a set of images, or a fault that the command will report
         return
     yield from dict.fromkeys(item.path for item in images.items)
-    yield from (name for name, reason in images.skipped if reason == GIVES_CLASSES)
+    yield from (mask.path for mask in images.masks.values())
+    yield from (name for name, why in images.skipped if why in (GIVES_CLASSES, LISTS_IMAGES))

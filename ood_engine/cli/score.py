@@ -8,18 +8,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ood_engine.cli import shared
+from ood_engine.cli import inputs, shared
 from ood_engine.common import text
 from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import require_images
 from ood_engine.detector import Detector
+from ood_engine.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("detector")
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="images, folders, zips, ...")
+    parser.add_argument(
+        "inputs", type=inputs.images, nargs="+", metavar="INPUT", help="images, folders, zips, ..."
+    )
     shared.add_table_output(parser)
     parser.add_argument(
         "--ray",
@@ -33,8 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     # Of several inputs, one that is missing or damaged gets a row with its error.
-    inputs = args.inputs if len(args.inputs) > 1 else args.inputs[0]
-    images = require_images(inputs, text.some(args.inputs))
+    given = args.inputs if len(args.inputs) > 1 else args.inputs[0]
+    images = require_images(given, text.some(args.inputs))
     detector = Detector.load(args.detector)
     scores: list[np.ndarray] = []
 
@@ -53,6 +56,8 @@ def run(args: argparse.Namespace) -> None:
             chunks = detector.score_stream(images, progress=progress)
         shared.emit(noting_scores(chunks), args.out)
     judged = np.concatenate(scores)
+    if not len(judged):
+        raise UserError(f"Could not read {text.some(args.inputs)}; the `error` column says why.")
     log.info(detector.calibration.batch_summary(judged, detector.false_alarm))
     if unread := len(images) - len(judged):
         log.warning("Could not read %s; the `error` column says why.", text.count(unread, "file"))

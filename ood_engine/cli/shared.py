@@ -10,6 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
+from ood_engine.cli.inputs import images
 from ood_engine.cli.outputs import OutputFile
 from ood_engine.common.progress import Progress
 from ood_engine.models.architectures import ALIASES
@@ -63,7 +64,12 @@ def model_spec(args: argparse.Namespace) -> ModelSpec:
 
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
     """For commands that make a detector."""
-    parser.add_argument("reference", help="known images: class folders, a flat folder, a zip, ...")
+    parser.add_argument(
+        "reference",
+        type=images,
+        nargs="+",
+        help="known images: class folders, a flat folder, a zip, a list, ...",
+    )
     parser.add_argument("--out", required=True, type=OutputFile(), metavar="DETECTOR")
     parser.add_argument(
         "--false-alarm",
@@ -73,16 +79,19 @@ def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
         help="the share of known images that may be flagged (default: %(default)s)",
     )
     parser.add_argument(
-        "--calibration", metavar="DIR", help="known images that the model never saw"
+        "--calibration", type=images, metavar="DIR", help="known images that the model never saw"
     )
     add_model_arguments(parser)
 
 
 def add_evaluation_arguments(parser: argparse.ArgumentParser, *, needs_novel: bool = True) -> None:
     parser.add_argument("detector")
-    parser.add_argument("--known", required=True, metavar="DIR", help="images of known classes")
+    parser.add_argument(
+        "--known", type=images, required=True, metavar="DIR", help="images of known classes"
+    )
     parser.add_argument(
         "--novel",
+        type=images,
         required=needs_novel,
         action="append",
         metavar="DIR",
@@ -94,7 +103,9 @@ def named_sets(paths: list[str] | None) -> dict[str, str]:
     """Each path under its last name, or under the whole path where two would share one."""
     places = [Path(path).absolute() for path in paths or []]
     names = [place.name if place.is_dir() else place.stem for place in places]
-    return {n if names.count(n) == 1 else p: p for n, p in zip(names, paths or [], strict=True)}
+    return {
+        n if names.count(n) == 1 else str(p): p for n, p in zip(names, paths or [], strict=True)
+    }
 
 
 def add_table_output(parser: argparse.ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from numpy.lib import format as npy
 from ood_engine.common import text
 from ood_engine.data import labels, limits
 from ood_engine.data.items import ImageSet, Item
-from ood_engine.data.layout import SPLITS
+from ood_engine.data.names import SPLITS
 from ood_engine.data.opened import keep_open
 from ood_engine.errors import UserError
 

@@ -33,7 +33,7 @@ READERS: dict[str, Callable[[str, str], Raw]] = {
 
 def load(item: Item) -> Raw:
     if item.data is not None:
-        return item.data
+        return item.data() if callable(item.data) else item.data
     try:
         return READERS[item.kind](item.path, item.member)
     except MemoryError as error:

@@ -62,7 +62,7 @@ def learn_levels(images: Iterable[np.ndarray]) -> Levels | None:
 
 def describe(levels: Levels) -> str:
     black, white = levels if isinstance(levels, Sequence) else (0, levels)
-    return f"values from {black:.6g} (black) to {white:.6g} (white)"
+    return f"{black:.6g} (black) to {white:.6g} (white)"
 
 
 def refuse_normalised(samples: np.ndarray) -> None:

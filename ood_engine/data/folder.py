@@ -7,31 +7,34 @@ from pathlib import Path
 from typing import IO
 
 from ood_engine.data import confine, limits
-from ood_engine.data.items import ImageSet, Item
-from ood_engine.data.layout import Entry, is_system, understand
+from ood_engine.data.items import Item
+from ood_engine.data.layout import Entry, Files, Folder, sort_files
+from ood_engine.data.names import is_system, printable
 from ood_engine.errors import UserError
 
 
-def scan(root: Path) -> ImageSet:
-    return understand(str(root), walk(str(root)), lambda item: _open(item.path))
+def scan(root: Path, encoding: str = "") -> Files:
+    return sort_files(str(root), walk(str(root), encoding), lambda item: _open(item.path))
 
 
-def walk(folder: str, parts: tuple[str, ...] = (), above: tuple[str, ...] = ()) -> Iterator[Entry]:
-    """Every file under `folder`, and every folder that is not entered. Links are followed."""
+def walk(
+    folder: str, encoding: str = "", parts: Folder = (), above: tuple[str, ...] = ()
+) -> Iterator[Entry]:
+    """Yield every file under `folder`, and every folder that is not entered. Links are followed."""
     above = (*above, os.path.realpath(folder))
     with os.scandir(folder) as listing:
         children = list(listing)
     for child in children:
-        inner = (*parts, printable(child.name))
+        inner = (*parts, printable(child.name, encoding))
         problem = _link_problem(child.path, above) if child.is_symlink() else ""
         may_enter = not problem and not is_system(child.name) and len(inner) <= limits.MAX_DEPTH + 1
         if may_enter and child.is_dir():
             try:
-                yield from walk(child.path, inner, above)
+                yield from walk(child.path, encoding, inner, above)
                 continue
             except OSError as error:
                 problem = f"a folder that cannot be opened: {error.strerror}"
-        yield Entry(inner, Item(printable(child.path), path=child.path), problem)
+        yield Entry(inner, Item(printable(child.path, encoding), path=child.path), problem)
 
 
 def _link_problem(link: str, above: tuple[str, ...]) -> str:
@@ -40,11 +43,6 @@ def _link_problem(link: str, above: tuple[str, ...]) -> str:
     if not os.path.exists(link):
         return "a link to nothing"
     return "a link back to a folder above it" if os.path.realpath(link) in above else ""
-
-
-def printable(name: str) -> str:
-    """A file name need not be valid Unicode, but a table cell must."""
-    return name if name.isascii() else os.fsencode(name).decode(errors="replace")
 
 
 def read(path: str, member: str = "") -> bytes:

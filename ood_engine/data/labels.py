@@ -1,12 +1,12 @@
 """Class names from the label columns of arrays and tables."""
 
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ood_engine.data.names import as_text, composed
 from ood_engine.errors import UserError
 
 NAMES = (
@@ -39,16 +39,27 @@ def read(file: str, values: Any, classes: Sequence[str] = ()) -> Labels:
     return Labels(np.array([*names, None], dtype=object)[codes].tolist(), order)
 
 
+def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """Map each class that differs from a larger one only in letter case to that one.
+
+    Single letters stay apart, since "A" and "a" are two classes in a data set of characters.
+    """
+    usual: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: -counts[name]):
+        usual.setdefault(name.lower(), name)
+    return {n: usual[n.lower()] for n in counts if len(n) > 1 and usual[n.lower()] != n}
+
+
 def as_texts(values: np.ndarray) -> list[str]:
     return [_as_text(value) for value in values.ravel().tolist()]
 
 
 def _as_text(value: object) -> str:
     if isinstance(value, bytes):
-        value = value.decode(errors="replace")
+        value = as_text(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return unicodedata.normalize("NFC", str(value))
+    return composed(str(value))
 
 
 def _is_whole_number(name: str) -> bool:

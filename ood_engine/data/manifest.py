@@ -1,145 +1,119 @@
-"""A table that lists image files and their classes."""
+"""A list as a source of its own: finds the files that its rows name."""
 
-import itertools
 import os
-import re
-import tempfile
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
-
-import pandas as pd
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePath
 
 from ood_engine.common import text
-from ood_engine.data import confine, labels, limits, tables
-from ood_engine.data.items import ImageSet, Item, Skipped
-from ood_engine.data.layout import IMAGE_SUFFIXES, SPLITS
+from ood_engine.data import archive, confine, listing, matching, names
+from ood_engine.data.items import ImageSet, Item, Skipped, columns_of
+from ood_engine.data.parts import Download, Place
+from ood_engine.data.selection import Selection
 from ood_engine.errors import UserError
 
-SUFFIXES = (".csv", ".tsv")
-GIVES_CLASSES = "gives the classes"  # why a list among the images is no image itself
-_PATH_NAMES = (
-    *("path", "filepath", "file_path", "image_path", "img_path", "file", "filename"),
-    *("file_name", "image", "img", "image_name"),
-)
-_ID_NAMES = ("image_id", "id")  # Kaggle's lists: file names without their endings
-_ENDINGS = ("", ".jpg", ".png", ".jpeg", ".tif")
+_ENDINGS = ("", ".jpg", ".png", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".JPG", ".JPEG")
 _SAMPLE = 50
+_MOST_FOLDERS = 200  # beside a list, in which its files are looked for
+
+Way = tuple[str, str]  # a folder that relative paths start from, and an ending that they lack
 
 
-def scan(path: Path) -> ImageSet:
+def scan(path: Path, selection: Selection) -> Download:
     confine.check_may_list_paths(path)
-    names, (each, order) = _read(path)
-    base, ending = _where(path, [name for name in names if name])
-    images = ImageSet(class_order=order)
-    for row, (name, label) in enumerate(zip(names, each, strict=True), start=1):
-        file = _file(base, name, ending)
+    return locate(listing.read(path.name, path.read_bytes(), selection), path, selection)
+
+
+def locate(listed: listing.Listing, path: Path, selection: Selection) -> Download:
+    """Return the images of a list that lies at `path`. A missing file keeps its row."""
+    ways = _ways(path, [name for name in listed.files if name], selection.image_folder)
+    images = ImageSet(class_order=listed.classes.order, notes=listed.notes)
+    rows = []
+    for row, (name, label) in enumerate(zip(listed.files, listed.classes.each, strict=True)):
         if not name:
-            images.skipped.append(Skipped(f"{path.name}, row {row}", "names no file"))
-        elif confine.allows(file):
-            images.items.append(Item(name, label, path=file))
-        else:
+            images.skipped.append(Skipped(f"{listed.name}, row {row + 1}", "names no file"))
+        elif not confine.allows(file := _file(name, ways)):
             images.skipped.append(Skipped(name, confine.OUTSIDE))
-    return images
+        else:
+            images.items.append(item := _item(name, label, file))
+            rows.append(row)
+            if mask := listed.masks[row]:
+                images.masks[item.key] = _item(mask, None, _file(mask, ways))
+    images.columns = columns_of(images.items, listed.columns.iloc[rows])
+    places = [Place((), listed.splits[row], listed.classes.each[row], True) for row in rows]
+    return Download(images, places)
 
 
-def labelled_by(table: Item, content: bytes, images: ImageSet) -> ImageSet:
-    """`images` with the classes of a list that lies among them; as they are if it gives none."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "list.csv")
-        copy.write_bytes(content)
-        names, (each, order) = _read(copy)
-    # A name that the list has twice, in two folders, says nothing of either file.
-    listed = set(zip(map(_bare, names), each, strict=True))
-    counts = Counter(name for name, _ in listed)
-    label_of = {name: label for name, label in listed if counts[name] == 1}
-    items = [item._replace(label=label_of.get(_bare(item.name))) for item in images.items]
-    if not any(item.label for item in items):
-        return images
-    skipped = [
-        Skipped(name, GIVES_CLASSES if name == table.name else reason)
-        for name, reason in images.skipped
-    ]
-    absent = counts.keys() - {_bare(item.name) for item in items}
-    skipped += [Skipped(n, "listed, but not there") for n in names if n and _bare(n) in absent]
-    return ImageSet(items, skipped, order)
-
-
-def _read(path: Path) -> tuple[list[str], labels.Labels]:
-    table = tables.read_table(path, _PATH_NAMES)
-    limits.refuse_many(path.name, len(table), "rows", limits.MAX_ROWS)
-    has_header = not any(name.lower().endswith(IMAGE_SUFFIXES) for name in table.columns)
-    if not has_header:
-        first = [None if re.fullmatch(r"column \d+", cell) else cell for cell in table.columns]
-        table = pd.concat([pd.DataFrame([first], columns=table.columns), table])
-    files = _path_column(table)
-    if files is None:
-        raise UserError(
-            f"{path.name} has no column of image files. Call one `path`; its columns are "
-            f"{text.some(map(repr, table.columns), 8)}."
-        )
-    names = table[files].astype("string").fillna("").tolist()
-    classes = _label_column(table.drop(columns=files), has_header)
-    if classes is None:
-        return names, labels.Labels([None] * len(names), [])
-    # pandas writes whole numbers as 1.0 in a column that has a blank.
-    cells = table[classes].astype("string").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
-    return names, labels.read(path.name, cells)
-
-
-def _path_column(table: pd.DataFrame) -> str | None:
-    def names_images(column: str) -> bool:
-        cells = table[column].dropna().head(_SAMPLE)
-        return any(str(cell).lower().endswith(IMAGE_SUFFIXES) for cell in cells)
-
-    evident = table[list(filter(names_images, table.columns))]
-    if len(evident.columns):
-        return tables.find_column(evident, _PATH_NAMES) or evident.columns[0]
-    return tables.find_column(table, (*_PATH_NAMES, *_ID_NAMES))
-
-
-def _label_column(others: pd.DataFrame, has_header: bool) -> str | None:
-    if has_header and (named := tables.find_column(others, labels.NAMES)):
-        return named
-    if len(others.columns) != 1:
-        return None
-    # The only other column is the class if its values recur, and are not train and test.
-    cells = others.iloc[:, 0].dropna().astype("string")
-    recur = cells.nunique() <= len(cells) / 2 or not has_header
-    return others.columns[0] if recur and not cells.str.lower().isin(SPLITS).all() else None
-
-
-def _where(path: Path, names: Sequence[str]) -> tuple[str, str]:
-    """The folder that relative paths start from, and any ending that the list leaves out."""
-    sample = names[:: max(1, len(names) // _SAMPLE)]
-    bases = [path.parent, path.with_suffix(""), path.parent / "images", confine.root() or Path()]
-
-    def found(way: tuple[str, str]) -> int:
-        files = (_file(way[0], name, way[1]) for name in sample)
-        return sum(os.path.isfile(file) and confine.allows(file) for file in files)
-
-    best = max(itertools.product(map(str, bases), _ENDINGS), key=found)
-    if not found(best):
+def _ways(path: Path, files: Sequence[str], image_folder: str) -> list[Way]:
+    """Return the ways in which a sample of the rows lead to files, the likeliest first."""
+    sample = files[:: max(1, len(files) // _SAMPLE)]
+    endings = _ENDINGS if any(names.stem(name) == name for name in sample) else ("",)
+    found: list[dict[PurePath, str]] = [{} for _ in sample]  # for each row, endings by folder
+    folders = [path.parent / os.path.expanduser(image_folder)] if image_folder else _near(path)
+    seen = set()
+    for folder in folders:
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        for name, options in zip(sample, found, strict=True):
+            if options and os.path.isabs(os.path.expanduser(name)):
+                continue
+            for ending in (e for e in endings if _exists(_file(name, [(str(folder), e)]))):
+                options.setdefault(folder, ending)
+        if all(path.parent in options for options in found):
+            break
+    usable = matching.choose_folders(path, found)
+    if not usable:
         place = confine.root()
         raise UserError(
             f"The files that {path.name} lists ({text.some(sample, 2)}) are not "
-            f"{f'inside {place}' if place else 'there'}. Give whole paths, or keep the list "
-            "beside its images, in one folder or zip."
+            f"{f'inside {place}' if place else 'there'}. Name their image folder "
+            "(--image-folder), or keep the list beside them, in one folder or zip."
         )
-    return best
+    ways = ((str(f), options[f]) for f in usable for options in found if f in options)
+    return list(dict.fromkeys(ways))
 
 
-def _file(base: str, name: str, ending: str) -> str:
-    plain = name.replace("\\", "/").replace("\0", "\ufffd")
-    file = os.path.join(base, os.path.expanduser(plain) + ending)
-    if plain.isascii():
-        return file
+def _near(path: Path) -> Iterator[Path]:
+    """Yield the folders in which people keep the images of the list at `path`."""
+
+    def is_for_images(folder: Path) -> bool:
+        return names.is_wrapper(folder.stem) or names.is_split(folder.stem)
+
+    def inside(folder: Path) -> list[Path]:
+        try:
+            with os.scandir(folder) as children:
+                found = [Path(c) for c in children if c.is_dir() or c.name.lower().endswith(".zip")]
+        except OSError:
+            return []
+        found = [f for f in found if f.suffix.lower() != ".zip" or is_for_images(f)]
+        found.sort(key=lambda f: (not is_for_images(f) and f.name != path.stem, f))
+        return [f for f in found[:_MOST_FOLDERS] if not names.is_system(f.name)]
+
+    yield path.parent
+    beside = inside(path.parent)
+    # As in images/train, train/train and train.zip/train.
+    below = [f for top in filter(is_for_images, beside) for f in (*inside(top), top / top.stem)]
+    above = path.absolute().parent.parent
+    for folder in (*beside, *filter(is_for_images, below), *filter(is_for_images, inside(above))):
+        if not matching.contradicts([path.stem], folder.parts[-2:]):
+            yield folder
+    yield from (above, confine.root() or Path())
+
+
+def _file(name: str, ways: Sequence[Way]) -> str:
+    """Return the first path that exists, or else the likeliest."""
+    plain = os.path.expanduser(name.replace("\\", "/").replace("\0", "\ufffd"))
     # macOS spells accented letters decomposed, in the list or in the files that it names.
-    spelled = (unicodedata.normalize(form, plain) + ending for form in ("NFC", "NFD"))
-    return next(filter(os.path.exists, [file, *(os.path.join(base, s) for s in spelled)]), file)
+    spellings = dict.fromkeys([plain, names.composed(plain), unicodedata.normalize("NFD", plain)])
+    files = [os.path.join(folder, s + ending) for folder, ending in ways for s in spellings]
+    return files[0] if len(files) == 1 else next(filter(_exists, files), files[0])
 
 
-def _bare(name: str) -> str:
-    file = PurePosixPath(unicodedata.normalize("NFC", name.replace("\\", "/")))
-    return file.stem if file.suffix.lower() in IMAGE_SUFFIXES else file.name
+def _exists(file: str) -> bool:
+    return (os.path.isfile(file) or bool(archive.item_at(file))) and confine.allows(file)
+
+
+def _item(name: str, label: str | None, file: str) -> Item:
+    zipped = archive.item_at(file)
+    return zipped._replace(name=name, label=label) if zipped else Item(name, label, path=file)

@@ -6,9 +6,12 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from ood_engine.data import confine, labels, limits, manifest
+import pandas as pd
+
+from ood_engine.data import confine, labels, limits
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.opened import keep_open
+from ood_engine.data.tables import require_column
 
 _KEPT_BYTES = 256 * 10**6
 _lock = threading.Lock()
@@ -43,12 +46,11 @@ class _Shard:
 _open = keep_open(_Shard)
 
 
-def scan(path: Path) -> ImageSet:
+def scan(path: Path, label_column: str = "") -> ImageSet | None:
+    """Return the images of a file, or None if it is a table without any."""
     with _lock, limits.reading(f"Cannot read {path.name} as Parquet"):
         shard = _open(str(path))
-        if shard.column is not None:
-            return _list(path, shard)
-    return manifest.scan(path)
+        return None if shard.column is None else _list(path, shard, label_column)
 
 
 def read(path: str, member: str) -> bytes:
@@ -64,7 +66,7 @@ def read(path: str, member: str) -> bytes:
         return cells[row].as_py() or b""
 
 
-def _list(path: Path, shard: _Shard) -> ImageSet:
+def _list(path: Path, shard: _Shard, label_column: str) -> ImageSet:
     file, location, count = path.name, str(path), shard.file.metadata.num_rows
     limits.refuse_many(file, count, "rows", limits.MAX_ROWS)
     members = []
@@ -76,7 +78,7 @@ def _list(path: Path, shard: _Shard) -> ImageSet:
         return ImageSet()
     stored = shard.read(f"{str(shard.column).removesuffix('.bytes')}.path")
     paths: list[Any] = [None] * count if stored is None else stored.to_pylist()
-    each, order = _labels(file, shard) or ([None] * count, [])
+    each, order = _labels(file, shard, label_column) or ([None] * count, [])
     if all(paths) and _holds_no_bytes(shard):  # the images were left in their own files
         confine.check_may_list_paths(path)
         rows = zip(paths, each, strict=True)
@@ -98,7 +100,7 @@ def _holds_no_bytes(shard: _Shard) -> bool:
     return all(cells.null_count == len(cells) for cells in columns)
 
 
-def _labels(file: str, shard: _Shard) -> labels.Labels | None:
+def _labels(file: str, shard: _Shard, named: str) -> labels.Labels | None:
     described = json.loads((shard.schema.metadata or {}).get(b"huggingface", "{}"))
     features = described.get("info", {}).get("features", {})
     classes = {k: f["names"] for k, f in features.items() if isinstance(f, dict) and "names" in f}
@@ -106,6 +108,8 @@ def _labels(file: str, shard: _Shard) -> labels.Labels | None:
         field.name.lower(): field.name for field in shard.schema if not field.type.num_fields
     }
     candidates = [columns[name] for name in labels.NAMES if name in columns] + list(classes)
+    if named:
+        candidates = [require_column(pd.DataFrame(columns=list(columns.values())), named)]
     if not candidates:
         return None
     values = shard.read(candidates[0]).to_pandas()

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ood_engine.data.deep import Levels
 from ood_engine.models.encoder import Encoder, restore_encoder
 from ood_engine.models.heads import Head, Outputs, restore_head
 from ood_engine.storage import bundle
@@ -31,8 +32,8 @@ class Model:
     notes: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def white(self) -> float | None:
-        """The white level with which it reads deep images."""
+    def white(self) -> Levels | None:
+        """The white level with which it reads deep images, or the pair (black, white)."""
         return self.encoder.for_images().preprocessing.white if self.encoder.takes_images else None
 
     @torch.no_grad()

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ood_engine.data import content, memory
 from ood_engine.data.decode import Raw, decode
+from ood_engine.data.deep import Levels
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 
@@ -38,13 +39,15 @@ class Preprocessing:
     mean: tuple[float, ...] = IMAGENET_MEAN  # one value for a grey network, three for RGB
     std: tuple[float, ...] = IMAGENET_STD
     interpolation: str = "bicubic"
-    white: float | None = None  # of images deeper than 8 bits; None guesses it image by image
+    white: Levels | None = None  # of images deeper than 8 bits; None guesses it image by image
     resize: str = "crop"  # one of RESIZE_MODES
     shape: tuple[int, int] | None = None  # the input's height and width, if it is not square
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mean", tuple(map(float, self.mean)))
         object.__setattr__(self, "std", tuple(map(float, self.std)))
+        if isinstance(self.white, list):  # from JSON
+            object.__setattr__(self, "white", tuple(self.white))
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
             raise UserError("Mean and std need one or three values each, and std must be above 0.")
         if not all(abs(value) <= _MOST_MEAN for value in self.mean + self.std):

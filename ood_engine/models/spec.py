@@ -1,6 +1,7 @@
 """What users say to get a model: a name, or a checkpoint or module with its particulars."""
 
 import dataclasses
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from ood_engine.data import arrays, confine, content
-from ood_engine.data.items import ImageSet
+from ood_engine.data import arrays, confine, content, deep
+from ood_engine.data.items import ImageSet, Item
 from ood_engine.errors import UserError
 from ood_engine.models import architectures, checkpoint, classifiers
 from ood_engine.models.encoder import ImageEncoder, PassThrough
@@ -19,6 +20,8 @@ from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing, shape_for, usual_aspect
 from ood_engine.storage import bundle
 from ood_engine.storage.files import locate
+
+log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "dinov2-small"
 _SAVED_SUFFIXES = (".model", ".detector")
@@ -73,7 +76,7 @@ def _build(spec: ModelSpec, reference: ImageSet) -> Model:
     if path.suffix in _CHECKPOINT_SUFFIXES:
         raise UserError(f"There is no checkpoint at {path}.")
     if reference.items[0].kind == "features":
-        return _for_features(arrays.contents(reference.items[0].path))
+        return _for_features(reference.items[0])
     return _pretrained(spec, str(spec.source), reference)
 
 
@@ -92,8 +95,12 @@ def _pretrained(spec: ModelSpec, name: str, reference: ImageSet) -> Model:
     )
 
 
-def _for_features(given: arrays.Arrays) -> Model:
-    name, encoder = "precomputed features", PassThrough(given.width)
+def _for_features(row: Item) -> Model:
+    name = "precomputed features"
+    if isinstance(row.data, np.ndarray):
+        return Model(name, PassThrough(len(row.data)))
+    given = arrays.contents(row.path)
+    encoder = PassThrough(given.width)
     if not given.logit_count:
         return Model(name, encoder)
     head = GivenLogits(given.logit_count)
@@ -152,6 +159,7 @@ def _with_white_level(model: Model, reference: ImageSet) -> Model:
     white = content.white_level(reference.items)
     if white is None:
         return model
+    log.info("Images deeper than 8 bits are read in the range of %s.", deep.describe(white))
     return dataclasses.replace(
         model, encoder=model.encoder.for_images().with_preprocessing(white=white)
     )

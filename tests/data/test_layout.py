@@ -91,7 +91,7 @@ def test_links_are_followed_and_odd_files_reported(tmp_path):
     (tree / "b" / os.fsdecode(b"caf\xe9.png")).write_bytes(flat(3))
     images = open_images(tree)
     assert greys(images) == {1: "a", 2: "b", 3: "b"}
-    assert images.items[-1].name.endswith("caf\ufffd.png")
+    assert images.items[-1].name.endswith("caf\\xe9.png")
     assert {Path(name).name: why for name, why in images.skipped} == {
         "gone.png": "a link to nothing",
         "loop": "a link back to a folder above it",
@@ -119,7 +119,7 @@ def test_one_bad_file_stops_nothing_and_keeps_its_row(detector, tmp_path):
     os.mkfifo(tmp_path / "pipe.png")
     names = [*files, "pipe.png", "missing.png"]
     table = detector.score([tmp_path / name for name in names])
-    causes = ["", "damaged", "empty file", "not a zip", "not a regular file", "No such file"]
+    causes = ["", "damaged", "empty file", "not a zip", "not a regular file", "no file or folder"]
     assert [Path(path).name for path in table.path] == names
     assert all(cause in error for cause, error in zip(causes, table.error.fillna(""), strict=True))
     assert table.flagged.isna().tolist() == [False] + [True] * 5

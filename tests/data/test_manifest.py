@@ -37,9 +37,9 @@ def test_where_paths_start_from(tmp_path, monkeypatch):
     assert greys(listed(tmp_path, f"path,label\n{whole}", "lists/a.csv")) == CLASSES
     assert greys(listed(tmp_path, f"path,label\n{ROWS.replace('img/', '')}", "img.csv")) == CLASSES
     with pytest.raises(UserError, match=r"lists \(img/1.png.*are not there"):
-        listed(tmp_path, f"path,label\n{ROWS}", "lists/b.csv")
+        listed(tmp_path, f"path,label\n{ROWS}", "lists/old/b.csv")
     monkeypatch.chdir(tmp_path)
-    assert greys(open_images("lists/b.csv")) == CLASSES
+    assert greys(open_images("lists/old/b.csv")) == CLASSES
 
 
 @pytest.mark.parametrize("other", ["split,train,train,test,test", "score,0.1,0.2,0.3,0.4"])

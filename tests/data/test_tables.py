@@ -59,7 +59,8 @@ def test_parquet_keeps_its_types_and_a_named_index(tmp_path):
         ("t.csv", b'a,b\n1,"x\n2,y\n', "quotation mark"),
         ("t.csv", bytes(range(256)), "CSV UTF-8"),
         ("t.parquet", b"a,b\n1,2\n", "as Parquet"),
-        ("t.xlsx", b"PK", "Save it as CSV or Parquet"),
+        ("t.xlsx", b"PK", "as an Excel workbook"),
+        ("t.doc", b"", "Save it as CSV, .xlsx or Parquet"),
     ],
 )
 def test_a_bad_file_gets_its_cause_named(name, content, cause, tmp_path):
