@@ -34,7 +34,9 @@ _LISTED = ("reference", "known", "novel", "incoming")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("download", type=inputs.images, help="a folder, zip or list")
-    parser.add_argument("--out", metavar="DIR", help="for the lists (default: only show the roles)")
+    parser.add_argument(
+        "--out", dest="folder", metavar="DIR", help="for the lists (default: only show the roles)"
+    )
     for role, description in _CHOICES.items():
         parser.add_argument(
             f"--{role}", nargs="+", action="extend", default=[], metavar="PART", help=description
@@ -53,10 +55,10 @@ def run(args: argparse.Namespace) -> None:
     roles = _roles(found, args)
     for part in found.parts:
         print(f"{roles[part.name]:10}{len(part.positions):>9,}  {part.name}")
-    if not args.out:
+    if not args.folder:
         log.info("Change roles with --reference, --novel and so on. --out DIR writes the lists.")
         return
-    files = {role: Path(args.out).expanduser() / f"{role}.csv" for role in _LISTED}
+    files = {role: Path(args.folder).expanduser() / f"{role}.csv" for role in _LISTED}
     if taken := [file for file in files.values() if file.exists()]:
         raise UserError(f"{text.some(taken)} would be replaced. Choose another folder (--out).")
     if any(item.kind not in ("file", "zip") for item in found.images.items):

@@ -49,13 +49,16 @@ def _apply_lists(
         except UserError as error:  # any other table stays a skipped file
             problems += [str(error)] if is_asked or selection.path_column else []
             continue
+        if {"path", "score", "error"} <= set(listed.columns):  # written by `score` or `audit`
+            continue
         try:
             rows = matching.match(
                 entry.parts, listed.files, download.entries, selection.image_folder
             )
         except UserError as error:
             download.lists[name] = list(listed.columns)
-            download.list_problem = str(error) if any(listed.classes.each) and wants_classes else ""
+            if wants_classes and any(listed.classes.each):
+                download.list_problem = str(error)
             continue
         found = {row: at for row, at in enumerate(rows) if at is not None}
         if not found:
