@@ -61,6 +61,11 @@ def scan(path: Path, inside: Folder = (), encoding: str = "") -> Files:
     )
 
 
+def size(path: str, member: str) -> int:
+    """Return the unpacked size of an entry, in bytes."""
+    return _open(path).file.infolist()[int(member)].file_size
+
+
 def read(path: str, member: str, most: int | None = None) -> bytes:
     archive = _open(path)
     with limits.reading("unreadable zip entry"):

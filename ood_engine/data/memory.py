@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ood_engine.common.budget import MemoryBudget
+from ood_engine.data import archive, parquet
 from ood_engine.data.decode import Raw, open_header
 from ood_engine.data.items import Item
 
@@ -19,14 +20,17 @@ PIXELS = MemoryBudget(512 * 10**6)
 
 _BYTES_PER_PIXEL = 8  # Pillow stores four, and turning or converting the image makes a copy
 _TYPICAL_COMPRESSION = 8
+_MEMBER_SIZES = {"zip": archive.size, "parquet": parquet.size}
 _JPEG = b"\xff\xd8"
 
 
 def file_bytes(item: Item) -> int:
     """Return about how much memory `content.load(item)` takes, without reading the item."""
     try:
-        return os.stat(item.path).st_size if item.kind == "file" else 0
-    except (OSError, ValueError):  # reported when it is read
+        if item.kind in _MEMBER_SIZES:
+            return _MEMBER_SIZES[item.kind](item.path, item.member)
+        return os.stat(item.path).st_size if item.kind == "file" else 0  # the rest is in memory
+    except Exception:  # whatever is wrong with the item is reported when it is read
         return 0
 
 

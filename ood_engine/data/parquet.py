@@ -53,6 +53,13 @@ def scan(path: Path, label_column: str = "") -> ImageSet | None:
         return None if shard.column is None else _list(path, shard, label_column)
 
 
+def size(path: str, member: str) -> int:
+    """Return the mean size in bytes of the rows that are stored together with this one."""
+    with _lock:
+        group = _open(path).file.metadata.row_group(int(member.partition(":")[0]))
+        return group.total_byte_size // group.num_rows
+
+
 def read(path: str, member: str) -> bytes:
     group, row = map(int, member.split(":"))
     with _lock, limits.reading("unreadable Parquet row"):

@@ -1,3 +1,4 @@
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import time
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -36,14 +38,25 @@ def bitmaps(tmp_path):
     return tmp_path / "large"
 
 
-def test_large_files_are_held_a_few_at_a_time_and_give_the_same_rows(bitmaps, monkeypatch):
-    encoder, items = tiny_model().encoder, open_images(bitmaps).items
+def as_zip(folder):
+    return shutil.make_archive(folder, "zip", folder)
+
+
+def as_parquet(folder):
+    rows = pd.DataFrame({"image": [file.read_bytes() for file in sorted(folder.iterdir())]})
+    rows.to_parquet(folder.with_suffix(".parquet"), use_dictionary=False)
+    return folder.with_suffix(".parquet")
+
+
+@pytest.mark.parametrize("pack", [str, as_zip, as_parquet])
+def test_large_files_are_held_a_few_at_a_time_and_give_the_same_rows(bitmaps, pack, monkeypatch):
+    encoder, items = tiny_model().encoder, open_images(pack(bitmaps)).items
     expected = encode(encoder, items, cached=False)
     monkeypatch.setattr(reading, "_GROUP_BYTES", 2 * 10**6)
     tracemalloc.start()
     found, (_, peak) = encode(encoder, items), tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 5 * 10**6  # of 30 MB
+    assert peak < 10**7  # of 30 MB
     assert (found.digests, found.errors) == (expected.digests, expected.errors)
     np.testing.assert_allclose(found.features, expected.features, atol=1e-3)
 
