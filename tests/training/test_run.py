@@ -60,24 +60,32 @@ def test_a_seed_repeats_a_run_and_leaves_the_callers_generator_alone():
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize(("name", "depth"), [("doe", "full"), ("dul", "blocks"), ("vos", "head")])
-def test_a_run_that_is_cut_off_resumes_to_the_same_weights(name, depth, tmp_path, monkeypatch):
+def test_a_run_that_is_cancelled_resumes_to_the_same_weights(
+    name, depth, device, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("OOD_LENS_DEVICE", device)
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 0)
     setup = setups.on_features() if depth == "head" else setups.on_pixels()
-    settings, checkpoint, steps = Settings(name, depth, 4, batch=24), tmp_path / "checkpoint", []
+    settings, checkpoint, steps = Settings(name, depth, 4, batch=8), tmp_path / "checkpoint", []
 
-    def crash(stage, done, total):
+    def cancel(stage, done, total):
         if done == total - 1:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Run(*setup, settings).finish(progress=crash, checkpoint=checkpoint)
+        Run(*setup, settings).finish(progress=cancel, checkpoint=checkpoint)
     resumed = Run(*setup, settings).finish(
         progress=lambda stage, done, total: steps.append(done / total), checkpoint=checkpoint
     )
     unbroken = Run(*setup, settings).finish()
-    assert steps[0] == 0.75 and resumed.notes == unbroken.notes
-    setups.same_weights(resumed, unbroken)
+    assert steps[0] == 0.75
+    if device == "cpu":
+        assert resumed.notes == unbroken.notes
+        setups.same_weights(resumed, unbroken)
+    else:  # after resuming, three steps run outside the CUDA graph, and may round differently
+        setups.same_weights(resumed, unbroken, rtol=1e-3, atol=1e-4)
 
 
 def test_a_run_that_diverges_says_so():
