@@ -25,6 +25,7 @@ COMMANDS = {
     "table": "rank the rows of a table, given a few labelled anomalies",
     "report": "write one HTML file on a detector that opens offline",
     "serve": "score images over HTTP",
+    "doctor": "show versions and the device, and check that it computes correctly",
 }
 _INTERRUPTED = 128 + signal.SIGINT  # as shells report it
 

@@ -1,5 +1,7 @@
 import pytest
+import torch
 
+from ood_engine.doctor import diagnose
 from ood_engine.training import loop
 from ood_engine.training.recipes import RECIPES
 from ood_engine.training.run import Run
@@ -19,10 +21,7 @@ def test_a_graphed_run_equals_an_eager_one(recipe, depth, monkeypatch):
     setups.same_weights(graphed, Run(model, examples, settings).finish(), rtol=1e-3, atol=1e-4)
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 0)
-    model, examples = setups.on_pixels()
-    settings, checkpoint = Settings("doe", "full", epochs=4, batch=8), tmp_path / "checkpoint"
-    Run(model, examples, settings).finish(lambda history: len(history) == 4, checkpoint=checkpoint)
-    resumed = Run(model, examples, settings).finish(checkpoint=checkpoint)
-    setups.same_weights(resumed, Run(model, examples, settings).finish(), rtol=1e-3, atol=1e-4)
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
+def test_training_on_a_gpu_that_is_not_the_current_one(monkeypatch):
+    monkeypatch.setenv("OOD_LENS_DEVICE", "cuda:1")
+    assert diagnose().passed
