@@ -10,7 +10,7 @@ from ood_engine.errors import UserError, one_line
 from ood_engine.serving.guard import Guard
 from ood_engine.storage.files import ASSETS
 from ood_engine.workspace.routes import app_routes
-from pages.common import map_view, sidebar
+from pages.common import map_view, sidebar, state
 
 # The script in pages/, the title and the icon.
 PAGES = [
@@ -34,6 +34,7 @@ def main() -> None:
     styles = (file.read_text("utf-8") for file in sorted(ASSETS.glob("components/*.css")))
     st.html(f"<style>{''.join(styles)}</style>")
     page = st.navigation([_page(*p) for p in PAGES], expanded=True)
+    state.begin_run()
     sidebar.draw()
     page.run()
     map_view.warm_up()
@@ -49,7 +50,7 @@ def show_error(error: Exception) -> bool:
     if not isinstance(error, UserError | OSError):
         traceback.print_exception(error)
         message = f"Something went wrong: {message}. The server's log has the details."
-    st.error(text.markdown(message), icon=":material/error:")
+    st.error(text.markdown(text.without_flags(message)), icon=":material/error:")
     return True
 
 

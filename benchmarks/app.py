@@ -15,7 +15,8 @@ from playwright.sync_api import Page
 
 from benchmarks.measuring import cold_workspace, header, row, seconds
 from ood_engine.storage.files import locate
-from ood_engine.workspace.demo import create_demo
+from ood_engine.workspace.study import store
+from ood_engine.workspace.study.demo import create_demo
 from tests.browser.driver import QUIET, chromium, new_page, running_app, settle
 
 PAGES = ["", "data", "detect", "inspect", "map?view=Linear", "compare", "train", "doe"]
@@ -49,7 +50,7 @@ def large_study(folder: Path, count: int) -> None:
     for role, name in (("known", "known"), ("novel", "shoes-and-bags")):
         np.savez(file := folder / f"{role}-{count}.npz", **jittered(name, count // 2))
         study.add_source(role, str(file))
-    study.save()
+    store.save(study)
 
 
 def change_method(page: Page) -> np.ndarray:

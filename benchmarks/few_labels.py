@@ -25,6 +25,7 @@ from pyod.models.iforest import IForest
 from pyod.models.xgbod import XGBOD
 from sklearn.preprocessing import MinMaxScaler
 
+from ood_engine.data.roles import Role
 from ood_engine.fewlabels import protocol
 from ood_engine.fewlabels.columns import Columns
 from ood_engine.fewlabels.encoding import RowEncoder
@@ -33,12 +34,10 @@ from ood_engine.fewlabels.table import learn
 from ood_engine.models.overlap.settings import LOSSES, NETWORKS, Settings, published, recommended
 from ood_engine.stats import metrics
 from ood_engine.training.overlap.fit import fit
-from ood_engine.workspace import analysis as analyses
-from ood_engine.workspace import lessons, runner, worker
-from ood_engine.workspace import study as studies
-from ood_engine.workspace.analysis import Analysis
-from ood_engine.workspace.jobs import Job
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.workspace.jobs import runner
+from ood_engine.workspace.results.current import Current
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+from ood_engine.workspace.study import store
 
 SEEDS, SHARE, MARKS, DRAWS = 5, 0.2, 20, 5
 # (training rows, which are labelled, test rows, seed) -> scores of the test rows
@@ -129,31 +128,29 @@ def transformer(data: Path) -> Iterator[list]:
 
 
 @contextlib.contextmanager
-def groceries(data: Path) -> Iterator[tuple[Verdicts, Callable[[np.ndarray], Verdicts]]]:
+def groceries(data: Path) -> Iterator[tuple[StudyVerdicts, Callable[[np.ndarray], StudyVerdicts]]]:
     """The verdicts of `auto`, and a function that marks rows by their true set and trains."""
-    runner.warm = lambda lane: None  # jobs run here instead
+    study = store.create("Few labels benchmark")
 
-    def finish(job: Job) -> Job:
-        worker.run(job)
-        assert job.status.state == "done", job.status.error
-        return job
+    def computed() -> StudyVerdicts:
+        with runner.inline():
+            Current(study).start()
+        return Current(study).verdicts()
 
-    study = studies.Study.create("Few labels benchmark")
     try:
         for role, name in ("reference",) * 2, ("known",) * 2, ("novel", "novel_fruit"):
-            study.add_source(role, str((data / "grocery" / name).absolute()), name)
-        analysis = Analysis.open(finish(analyses.request(study)).id)
-        marks = np.where(analysis.in_role("novel"), "novel", "fine")
+            study.add_source(Role(role), str((data / "grocery" / name).absolute()), name)
+        auto = computed()
+        marks = np.where(auto.analysis.in_role(Role.NOVEL), "novel", "fine")
 
-        def train(rows: np.ndarray) -> Verdicts:
-            digests = analysis.rows.digest.iloc[rows]
-            lessons.set_marks(study, dict(zip(digests, marks[rows].tolist(), strict=True)))
-            finish(lessons.request(analysis.id))
-            return Verdicts(analysis, analysis.methods["overlap"], 0.05)
+        def train(rows: np.ndarray) -> StudyVerdicts:
+            digests = auto.rows.digest.iloc[rows]
+            study.overlap_marks = dict(zip(digests, marks[rows].tolist(), strict=True))
+            return computed().with_method("overlap")
 
-        yield Verdicts(analysis, analysis.methods["auto"], 0.05), train
+        yield auto, train
     finally:
-        studies.delete(study.id)
+        store.delete(study.id)
 
 
 def images(data: Path) -> Iterator[list]:
@@ -161,10 +158,10 @@ def images(data: Path) -> Iterator[list]:
     yield ["20 marks", *(f"{c}, {m}" for c in columns for m in ("auto", "Overlap")), "AUC-PR won"]
     with groceries(data) as (auto, train):
         analysis, labels = auto.analysis, auto.rows.label.to_numpy(object)
-        fair = np.flatnonzero(auto.fair)
+        counted = np.flatnonzero(auto.counted)
 
         def half(rng: np.random.Generator) -> np.ndarray:
-            return rng.permutation(fair)[: len(fair) // 2]
+            return rng.permutation(counted)[: len(counted) // 2]
 
         def one_class(rng: np.random.Generator) -> np.ndarray:
             chosen = labels == rng.choice(np.unique(labels[auto.novel]))
@@ -172,7 +169,7 @@ def images(data: Path) -> Iterator[list]:
 
         ways = {
             "As suggested": lambda rng: most_useful(
-                analysis.features, auto.p_values, half(rng), fair[:0], MARKS
+                analysis.features, auto.p_values, half(rng), counted[:0], MARKS
             ),
             "At random": lambda rng: half(rng)[:MARKS],
             "The most unusual": lambda rng: auto.most_unusual_first(
@@ -184,11 +181,11 @@ def images(data: Path) -> Iterator[list]:
             found = np.zeros((DRAWS, len(columns), 2))
             for number in range(DRAWS):
                 rows = draw(np.random.default_rng(number))
-                taught = train(rows)
-                novel = taught.novel & ((labels != labels[rows[0]]) | (draw is not one_class))
-                for at, verdicts in enumerate((auto, taught)):
-                    pair = verdicts.scores[taught.known], verdicts.scores[novel]
-                    rates = map(verdicts.share_flagged, (novel, taught.known))
+                trained = train(rows)
+                novel = trained.novel & ((labels != labels[rows[0]]) | (draw is not one_class))
+                for at, verdicts in enumerate((auto, trained)):
+                    pair = verdicts.scores[trained.known], verdicts.scores[novel]
+                    rates = (verdicts.count(mask).share for mask in (novel, trained.known))
                     found[number, :, at] = metrics.aupr(*pair), *rates
             won = int((found[:, 0, 1] > found[:, 0, 0]).sum())
             yield [way, *found.mean(axis=0).ravel(), f"{won} of {DRAWS}"]
@@ -198,7 +195,7 @@ def refit(data: Path) -> Iterator[list]:
     yield ["Refit on 20 marks", "Seconds", "CPU seconds"]
     with groceries(data) as (auto, train):
         for seed, title in enumerate(["First", "Second", "Third"]):
-            rows = np.random.default_rng(seed).permutation(np.flatnonzero(auto.fair))[:MARKS]
+            rows = np.random.default_rng(seed).permutation(np.flatnonzero(auto.counted))[:MARKS]
             wall, cpu = time.perf_counter(), time.process_time()
             train(rows)
             yield [title, time.perf_counter() - wall, time.process_time() - cpu]

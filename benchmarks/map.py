@@ -23,7 +23,7 @@ from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.projection.manifold import umap_layout
 from ood_engine.storage.files import ASSETS, workspace_root
-from ood_engine.workspace.study import Study
+from ood_engine.workspace.study import store
 from tests.browser import driver, mapping
 
 IMAGES, LARGE = 10_000, 100_000
@@ -85,10 +85,10 @@ def large_study(folder: Path) -> None:
     classes = model.predictions(model.outputs(features)).astype(str)
     np.savez(folder / "reference.npz", features=rows[:IMAGES], labels=classes)
     np.savez(folder / "incoming.npz", features=rows[IMAGES:])
-    study = Study.create("Large")
+    study = store.create("Large")
     for role in ("reference", "incoming"):
         study.add_source(role, str(folder / f"{role}.npz"))
-    study.save()
+    store.save(study)
 
 
 def large() -> None:

@@ -13,7 +13,7 @@ from ood_engine.corruptions.catalogue import SIGMA, Condition, grid
 from ood_engine.models.model import Model
 from ood_engine.robustness.dilemma import compare, own_method
 from ood_engine.robustness.sweep import sweep
-from ood_engine.workspace.demo import MODELS
+from ood_engine.workspace.study.demo import MODELS
 from tests.browser import driver
 
 NOISE = Condition(SIGMA, 15)

@@ -4,7 +4,6 @@ python -m benchmarks.training_speed
 """
 
 import copy
-import dataclasses
 import os
 import tempfile
 import time
@@ -17,18 +16,20 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from benchmarks.trials import print_header, print_row
+from ood_engine.common.progress import silent
+from ood_engine.data.roles import Role
 from ood_engine.data.sources import open_images
 from ood_engine.models.spec import load_model
 from ood_engine.retraining import Retraining, Sets
-from ood_engine.storage.files import write_json
 from ood_engine.training.losses import regret, uniformity
 from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
 from ood_engine.training.scratch import untrained
 from ood_engine.training.settings import Settings
-from ood_engine.workspace.demo import create_demo
-from ood_engine.workspace.jobs import Job
-from ood_engine.workspace.perturb import sweep
+from ood_engine.workspace.study.demo import create_demo
+from ood_engine.workspace.tasks.analysis.request import ModelFiles
+from ood_engine.workspace.tasks.doe_lab.request import Perturb, lab_sets
+from ood_engine.workspace.tasks.doe_lab.run import perturb
 
 STEPS = 60
 
@@ -57,15 +58,11 @@ def whole_runs(folder: Path) -> None:
             Retraining(model, sets, Settings(recipe, depth)).run(lambda history, scores: None)
             print_row(title, recipe, runs=[[time.perf_counter() - began]])
 
-    params = {
-        "sets": dataclasses.asdict(create_demo())["sets"],
-        "layers": "auto",
-        "method": "maxlogit",
-    }
-    models = [{"source": f"demo:{name}.model"} for name in ("plain", "oe", "doe")]
-    write_json(folder / "job.json", {"params": params | {"models": models}})
+    study = create_demo()
+    sets = lab_sets(study, study.with_role(Role.OUTLIERS)[0].id, 0)
+    models = [ModelFiles.as_of(study.find_model(name).spec, 0) for name in ("plain", "oe", "doe")]
     began = time.perf_counter()
-    sweep(Job(folder))
+    perturb(Perturb(sets, models, "auto", "maxlogit"), silent)
     print_row("The demo's lab, three models", "", runs=[[time.perf_counter() - began]])
 
 

@@ -1,22 +1,25 @@
-"""A detector measured on known and novel images."""
+"""A detector run over named sets of images, and measured on the known and novel ones."""
 
-import dataclasses
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import torch
 
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
-from ood_engine.data.items import report_skipped
+from ood_engine.data.image_table import ImageTable, JudgedImages, NamedSet, item_rows
+from ood_engine.data.items import ImageSet, report_skipped
+from ood_engine.data.roles import Role
 from ood_engine.data.sources import Source, require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
-from ood_engine.models.extract import encode
-from ood_engine.stats import metrics
+from ood_engine.models.extract import encode_stream, in_chunks
+from ood_engine.models.model import Model
+from ood_engine.scorers import Scorer
+from ood_engine.verdicts import Verdicts
 
 log = logging.getLogger(__name__)
 
@@ -24,53 +27,116 @@ log = logging.getLogger(__name__)
 def evaluate(
     detector: Detector, known: Source, novel: Mapping[str, Source], progress: Progress = silent
 ) -> dict[str, Any]:
-    """Accuracy and false alarms on `known`, and how well each set in `novel` is detected."""
-    listed = {name: require_images(source, name) for name, source in novel.items()}
-    familiar, counts = _judged(detector, "the known set", known, progress)
-    false_alarms = int(familiar.flagged.sum())
-    result: dict[str, Any] = counts | {
-        "model": detector.model.name,
-        "method": detector.scorer.name,
-        "accuracy": metrics.accuracy(familiar.prediction, familiar.label, detector.model.classes),
-        "false_alarm_asked": detector.false_alarm,
-        "false_alarm_rate": false_alarms / len(familiar),
-        "false_alarm_interval": metrics.share_interval(false_alarms, len(familiar)),
-        "novel": {},
+    """Measure a detector's accuracy, false alarms and detection.
+
+    Args:
+        detector: The detector to measure.
+        known: Further images of the known classes.
+        novel: Images that ought to be flagged, by the name of their set.
+        progress: Called with the stage, the steps done and the steps in all.
+
+    Returns:
+        `accuracy`, `false_alarm_rate` and `false_alarm_interval`, and under `novel` each set's
+        `auroc`, `aupr`, `fpr95` and `detection_rate`. Images that the detector was made from
+        are left out, and copies count once.
+
+    Example:
+        >>> evaluate(detector, "known/", {"other fruit": "novel/"})["false_alarm_rate"]
+    """
+    figures = judge(detector, known, novel, progress=progress).figures()
+    return figures | {"model": detector.model.name, "method": detector.scorer.name}
+
+
+def judge(
+    detector: Detector,
+    known: Source | None = None,
+    novel: Mapping[str, Source] | None = None,
+    incoming: Mapping[str, Source] | None = None,
+    *,
+    progress: Progress = silent,
+) -> Verdicts:
+    """Judge named sets of images.
+
+    Args:
+        detector: The detector that judges.
+        known: Further images of the known classes.
+        novel: Images that ought to be flagged, by the name of their set.
+        incoming: Unlabelled images, by the name of their set.
+        progress: Called with the stage, the steps done and the steps in all.
+
+    Returns:
+        The verdicts, from which the app and the report take all of their figures.
+
+    Example:
+        >>> print(judge(detector, "known/", {"other fruit": "novel/"}).headline())
+    """
+    given = {Role.NOVEL: novel or {}, Role.INCOMING: incoming or {}}
+    named = [(name, role, source) for role in given for name, source in given[role].items()]
+    if known is not None:
+        taken = any(name == Role.KNOWN for name, _, _ in named)
+        named.insert(0, ("the known set" if taken else "known", Role.KNOWN, known))
+    if not named or len({name for name, _, _ in named}) < len(named):
+        raise UserError("Give at least one set of images to judge, each with a name of its own.")
+    listed = {
+        NamedSet(str(number), name, role): require_images(source, name)
+        for number, (name, role, source) in enumerate(named)
     }
-    for name, images in listed.items():
-        table, counts = _judged(detector, name, images, progress)
-        separation = dataclasses.asdict(metrics.separation(familiar.score, table.score))
-        result["novel"][name] = (
-            counts | separation | {"detection_rate": float(table.flagged.mean())}
+    parts = {}
+    for key, images in listed.items():
+        chunks = judge_images(
+            detector.model, [detector.scorer], detector.made_from, images, progress, key.name
         )
-    return result
+        parts[key] = part = JudgedImages.join(list(chunks))
+        report_skipped(part.skipped)
+        if part.rows.empty or (key.role != Role.INCOMING and part.rows.seen.all()):
+            why = "is unreadable" if part.rows.empty else "was used to fit the detector"
+            raise UserError(f"Nothing to evaluate: every image of {key.name} {why}.")
+    table = ImageTable(parts, detector.model.classes)
+    verdicts = Verdicts(table, table.scores[0], detector.calibration, detector.false_alarm)
+    for why, mask in verdicts.left_out.items():
+        for name, files in table.rows.name[mask].groupby(table.rows.set, observed=True):
+            count = text.count(len(files), "image")
+            log.warning("Left out %s of %s, %s: %s", count, name, why, text.some(files))
+    for warning in verdicts.warnings():
+        log.warning(warning)
+    return verdicts
 
 
-def unseen_images(
-    detector: Detector, name: str, source: Source, progress: Progress = silent
-) -> tuple[Encoded, dict[str, Any]]:
-    """The readable images of `source` that `detector` was not made from, and a count of all."""
-    images = require_images(source, name)
-    encoded = encode(detector.model.encoder, images.items, progress, f"Reading {name}")
-    report_skipped(images.skipped + encoded.failures)
-    readable = encoded.readable()
-    used = detector.made_from
-    seen = np.array([digest in used for digest in readable.digests], dtype=bool)
-    overlap = [readable.items[row].name for row in np.flatnonzero(seen)]
-    if seen.all():
-        why = "was used to fit the detector" if overlap else "is unreadable"
-        raise UserError(f"Nothing to evaluate: every image of {name} {why}.")
-    if overlap:
-        log.warning(
-            "Left out %s of %s, also in the reference, calibration or training images: %s",
-            *(text.count(len(overlap), "image"), name, text.some(overlap)),
-        )
-    counts = {"images": int((~seen).sum()), "unreadable": len(encoded.failures), "overlap": overlap}
-    return readable.take(np.flatnonzero(~seen)), counts
+def judge_images(
+    model: Model,
+    scorers: Sequence[Scorer],
+    made_from: Collection[str],
+    images: ImageSet,
+    progress: Progress = silent,
+    name: str = "the images",
+) -> Iterator[JudgedImages]:
+    """Score one set with every scorer, a chunk at a time."""
+    yield JudgedImages.empty(images.skipped)
+    for chunk in in_chunks(encode_stream(model.encoder, images.items, progress, f"Scoring {name}")):
+        if chunk.failures:
+            yield JudgedImages.empty(chunk.failures, len(chunk.failures))
+        if chunk.ok.any():
+            readable = chunk.readable()
+            outputs = model.outputs(readable.features)
+            scores = torch.stack([scorer(outputs) for scorer in scorers], dim=1).cpu().numpy()
+            yield with_scores(model, made_from, readable, scores)
 
 
-def _judged(
-    detector: Detector, name: str, source: Source, progress: Progress
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    images, counts = unseen_images(detector, name, source, progress)
-    return detector.judge(images).assign(label=[item.label for item in images.items]), counts
+def with_scores(
+    model: Model, made_from: Collection[str], images: Encoded, scores: np.ndarray
+) -> JudgedImages:
+    """Describe readable `images` whose scores are known."""
+    outputs = model.outputs(images.features)
+    rows = item_rows(images.items).assign(
+        digest=images.digests,
+        prediction=model.predictions(outputs),
+        confidence=outputs.confidence.cpu().numpy(),
+        seen=[digest in made_from for digest in images.digests],
+    )
+    return JudgedImages(rows, images.features, scores)
+
+
+def encoded_rows(images: ImageTable, rows: np.ndarray) -> Encoded:
+    """Return some rows of a table in the form that an encoder gives."""
+    digests = images.rows.digest.iloc[rows].tolist()
+    return Encoded(images.items(rows), digests, [""] * len(rows), images.features[rows])

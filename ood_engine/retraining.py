@@ -16,9 +16,11 @@ from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
 from ood_engine.corruptions.noise import gaussian_noise
 from ood_engine.data.items import ImageSet, Item, report_skipped
+from ood_engine.data.sources import Source, open_reference, require_images
 from ood_engine.errors import UserError
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
+from ood_engine.models.spec import DEFAULT_MODEL, AnyModel, load_model
 from ood_engine.scorers import Reference, make_scorer
 from ood_engine.stats import metrics
 from ood_engine.stats.before_after import NOISE
@@ -41,6 +43,46 @@ class Sets:
     outliers: Sequence[Item] = ()
     known: Sequence[Item] = ()
     novel: Sequence[Item] = ()
+
+
+def train(
+    reference: Source,
+    model: AnyModel = DEFAULT_MODEL,
+    recipe: str = Settings.recipe,
+    *,
+    outliers: Source | None = None,
+    calibration: Source | None = None,
+    progress: Progress = silent,
+    **settings: Any,
+) -> Model:
+    """Train a copy of a model to doubt what it does not know.
+
+    Args:
+        reference: The known images, in at least two classes.
+        model: The model to start from, as `Detector.fit` takes it.
+        recipe: The name of a recipe, such as "doe".
+        outliers: Images of no known class. By default they are generated from the reference.
+        calibration: Known images that will set the threshold, and so must not train.
+        progress: Called with the stage, the steps done and the steps in all.
+        **settings: `depth`, `epochs`, `learning_rate`, `seed`, `batch`, `flip`, and the
+            recipe's `options`.
+
+    Returns:
+        The trained model, to pass to `Detector.fit`.
+
+    Example:
+        >>> model = train("reference/", recipe="doe", outliers="others/")
+        >>> Detector.fit("reference/", model).save("doe.detector")
+    """
+    chosen = Settings(recipe, **settings)
+    given = {"calibration": calibration, "outliers": outliers}
+    others = {
+        role: require_images(source, f"the {role} set").items
+        for role, source in given.items()
+        if source is not None
+    }
+    sets = Sets(open_reference(reference), **others)
+    return Retraining(load_model(model, sets.reference), sets, chosen, progress).run()
 
 
 class Retraining:

@@ -5,9 +5,12 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.figures.comparison import REAL_BELOW, ranking_chart
 from ood_engine.figures.scores import roc_curves
-from ood_engine.workspace.analysis import Analysis
-from ood_engine.workspace.compare import Contender, comparison, request_groups
-from pages.common import compare_views, components, state, waiting
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.results.comparison import Contender, comparison
+from ood_engine.workspace.study.study import Study
+from ood_engine.workspace.tasks.compare import FindGroups
+from pages.common import components, state, waiting
+from pages.views.compare import sections
 
 SHOWN, CURVES = 14, 4
 
@@ -16,25 +19,12 @@ study, verdicts = state.study(), state.verdicts()
 if not (verdicts.known.any() and verdicts.novel.any()):
     state.stop_with("To compare methods, add a known set and a novel set to evaluate them on.")
 
-analyses: dict[str, Analysis] = {study.model: verdicts.analysis}
-if others := [name for name in study.models if name != study.model]:
-    chosen = st.pills(
-        "Models",
-        list(study.models),
-        format_func=text.markdown,
-        selection_mode="multi",
-        default=[study.model],
-        key=f"compared-{study.id}",
-        persist_state="session",
-    )
-    for name in (name for name in others if name in chosen):
-        if found := state.ready_verdicts(name):
-            analyses[name] = found.analysis
-        else:
-            waiting.watch(state.analysis_job(name), f"Analysing with {name}")
+analyses = {study.model_id: verdicts.analysis}
+for model_id in sections.other_models(study):
+    if found := state.watch_verdicts(model_id):
+        analyses[model_id] = found.analysis
 
-groups = request_groups(study, verdicts.analysis)
-waiting.require(groups, "Comparing")
+groups = waiting.require(Job(study.id, FindGroups(verdicts.analysis.id)), "Comparing")
 compared = comparison(analyses, groups)
 if compared is None:
     state.stop_with("Every evaluation image was used to make one of these detectors. Add others.")
@@ -47,16 +37,21 @@ if len(compared.novel) > 1:
 
 ranking = compared.ranking(novel_set, study.false_alarm)
 contenders = ranking.contender.tolist()
+ranking["model"] = [study.model_names[contender.model] for contender in contenders]
 names = (ranking.model + ": " + ranking.method if len(analyses) > 1 else ranking.method).tolist()
-in_use = contenders.index(Contender(study.model, verdicts.method.name))
+in_use = contenders.index(Contender(study.model_id, verdicts.method.name))
 level = int((ranking.p >= REAL_BELOW).sum())
 rivals = f"{text.count(level, 'other is', 'others are')} not clearly behind" if level else ""
 st.header(f"{text.markdown(names[0])} leads; {rivals or 'all others are clearly behind'}.")
 
 
-def adopt(row: int) -> None:
-    state.update(**contenders[row]._asdict())
+def use(stored: Study, row: int) -> None:
+    stored.use_model(contenders[row].model)
+    stored.method = contenders[row].method
+    st.query_params["models"] = list(analyses)  # the model that was in use stays in view
 
+
+adopt = state.change(use)
 
 left, right = st.columns([3, 2], gap="large")
 with left:
@@ -72,6 +67,6 @@ with right:
     legend = {"orientation": "v", "x": 1, "xanchor": "right", "y": 0.02}  # where no curve runs
     components.chart(roc_curves(pairs, height=430, legend=legend), "roc")
 
-compare_views.full_table(compared, ranking, adopt)
-compare_views.softmax_against_energy(verdicts)
-compare_views.disagreements(verdicts, compared, dict(zip(contenders, names, strict=True)))
+sections.full_table(compared, ranking, adopt)
+sections.softmax_against_energy(verdicts)
+sections.disagreements(verdicts, compared, dict(zip(contenders, names, strict=True)))

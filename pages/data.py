@@ -3,32 +3,27 @@
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace import analysis, fetching, uploads
-from ood_engine.workspace.jobs import Job
-from pages.common import (
-    checkpoint_form,
-    model_form,
-    set_form,
-    set_list,
-    state,
-    study_form,
-    waiting,
-)
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.study import uploads
+from ood_engine.workspace.tasks import catalogue
+from ood_engine.workspace.tasks.analysis.request import Finished, check_so_far
+from pages.common import state, waiting
+from pages.views.data import checkpoint_form, model_form, set_form, set_list, study_form
 
 
-def show_check(job: Job) -> None:
-    check = analysis.reference_check(job)
-    if check["accuracy"] is not None:
+def show_check(job: Job[Finished]) -> None:
+    check = check_so_far(job)
+    if check.accuracy is not None:
         st.markdown(
-            f"Accuracy on the reference: **{text.percent(check['accuracy'])}**",
+            f"Accuracy on the reference: **{text.percent(check.accuracy)}**",
             width="content",
             help="Lower than you know it to be? Check the class order, size and normalisation.",
         )
-    for warning in check["warnings"]:
+    for warning in check.warnings:
         st.warning(text.markdown(warning), icon=":material/warning:")
 
 
-def show_analysis(job: Job, title: str) -> None:
+def show_analysis(job: Job[Finished], title: str) -> None:
     status = job.status
     if status.error_type == "NeedsCalibration":
         show_check(job)
@@ -38,7 +33,7 @@ def show_analysis(job: Job, title: str) -> None:
             icon=":material/lightbulb:",
         )
         if "--unseen-reference" in status.error:
-            st.button(checkpoint_form.UNSEEN, on_click=model_form.vouch_unseen)
+            st.button(checkpoint_form.UNSEEN, on_click=model_form.vouch_unseen(study.model_id))
     elif waiting.watch(job, title, meanwhile=lambda: show_check(job)):
         with st.container(horizontal=True, vertical_alignment="center"):
             st.page_link("pages/detect.py", label="Ready: see the results", icon=":material/tune:")
@@ -54,10 +49,10 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     study_form.show(study)
 
 with st.container():
-    if download := fetching.pending(study):
-        waiting.watch(download, f"Fetching {download.params['name']}")
-    elif study.with_role("reference"):
-        show_analysis(state.analysis_job(), f"Analysing with {study.model}")
+    if download := catalogue.pending(study):
+        waiting.watch(download, "Fetching the data set")
+    elif study.reference:
+        show_analysis(state.current().analysing, f"Analysing with {study.model.name}")
     else:
         st.info("Start with the reference: the images that are known.", icon=":material/lightbulb:")
 

@@ -6,46 +6,45 @@ import pandas as pd
 import streamlit as st
 
 from ood_engine.common import text
+from ood_engine.data.roles import Role
 from ood_engine.figures.classes import errors_by_class
-from pages.common import audit, components, linked_view, notices, recalibrate, state
+from pages.common import components, notices, state
+from pages.views.detect import audit, linked_view, recalibrate
 
 CLASSES_SHOWN = 15
 FAILURES = {
-    "known": ("False alarms by known class", "Falsely flagged"),
-    "novel": ("Misses by novel class", "Missed"),
+    Role.KNOWN: ("False alarms by known class", "Falsely flagged"),
+    Role.NOVEL: ("Misses by novel class", "Missed"),
 }
 
 
-def choose_class(view: str, name: str) -> None:
-    st.session_state.chosen_class = (name, view)
-
-
 st.title("Detect")
+with st.container():
+    recalibrate.show_in_force(state.study())
 verdicts = state.verdicts()
 notices.show(verdicts)
-if not verdicts.fair.any():
+if not verdicts.counted.any():
     audit.show(verdicts)
     state.stop_with("To judge further images, add a known, novel or incoming set.")
 
 linked_view.draw(verdicts)
 
-for (name, role), scores in verdicts.set_scores.items():
-    if role == "incoming":
-        st.subheader(f"What the flags on {text.markdown(name)} mean")
-        st.write(verdicts.method.calibration.batch_summary(scores, verdicts.false_alarm))
-        recalibrate.offer(verdicts, name)
+for incoming in (key for key in verdicts.sets if key.role == Role.INCOMING):
+    st.subheader(f"What the flags on {text.markdown(incoming.name)} mean")
+    st.write(verdicts.batch_summary(incoming))
+    recalibrate.offer(verdicts, incoming)
 
 tables = {role: table for role in FAILURES if len(table := verdicts.by_class(role))}
 if tables:
     st.subheader("Where it fails")
     st.caption("Worst first. Click a class to see its images above.")
-    chosen, _ = st.session_state.get("chosen_class", (None, None))
+    chosen, _ = linked_view.chosen_errors()
     for column, (role, table) in zip(st.columns(len(tables)), tables.items(), strict=True):
         title, view = FAILURES[role]
         with column:
             st.markdown(f"**{title}**")
             figure = errors_by_class(table.head(CLASSES_SHOWN), role, chosen)
-            components.chart(figure, f"errors-{role}", partial(choose_class, view))
+            components.chart(figure, f"errors-{role}", partial(linked_view.choose_errors, view))
 
 if separations := verdicts.separations():
     st.subheader("For the record")

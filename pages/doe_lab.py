@@ -1,29 +1,37 @@
 """How does it fare against outliers worse than those it saw?"""
 
-from functools import partial
-
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace import lab, runner, trainings
-from pages.common import lab_view, state, waiting
+from ood_engine.data.roles import Role
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.tasks.analysis.request import ModelFiles
+from ood_engine.workspace.tasks.doe_lab import request as lab
+from ood_engine.workspace.tasks.train import trained_models
+from pages.common import state, waiting
+from pages.views.doe_lab import linked_view
 
 GENERATED = "generated from the reference"
 
 st.title("DOE lab")
 study = state.study()
-if not study.with_role("reference"):
+if not study.with_role(Role.REFERENCE):
     state.stop_with("This study has no reference yet. Add the images that count as known.")
 st.write(
     "Nudging a network's weights has the same effect as changing its input. Nudged the worst "
     "way, ordinary outliers act like harder ones that nobody has collected."
 )
 
-usual = lab.side_by_side(study, trainings.notes_by_model(study))
-sources = [spec.name for role in ("outliers", "novel") for spec in study.with_role(role)]
+model_names = study.model_names
+usual = lab.side_by_side(study, trained_models(study))
+sources = {each.id: each.name for r in (Role.OUTLIERS, Role.NOVEL) for each in study.with_role(r)}
 with st.container(horizontal=True):
-    models = st.multiselect("Models", list(study.models), usual, max_selections=4, width=420)
-    source = st.selectbox("Outliers", [*sources, GENERATED], width=240)
+    models = st.multiselect(
+        "Models", list(model_names), usual, model_names.__getitem__, max_selections=4, width=420
+    )
+    source = st.selectbox(
+        "Outliers", [*sources, ""], format_func=lambda key: sources.get(key, GENERATED), width=240
+    )
     layers = st.selectbox(
         "Layers to perturb",
         list(lab.LAYERS),
@@ -36,21 +44,19 @@ if not models:
     st.stop()
 
 method = study.method if study.method in lab.LOGIT_METHODS else lab.LOGIT_METHODS[0]
-request = partial(lab.request, study, source=source, since=st.session_state.get("scanned", 0))
-# What may take minutes must not hold up the other pages.
-lane: runner.Lane = "main" if layers in ("auto", "head") else "long"
-job = request("sweep", models, lane=lane, layers=layers, method=method)
-waiting.require(job, "Perturbing the weights")
-facts, responses = lab.facts(job), dict(zip(models, lab.responses(job), strict=True))
+sets = lab.lab_sets(study, source, state.scanned())
+files = {key: ModelFiles.as_of(study.find_model(key).spec, state.scanned()) for key in models}
+job = Job(study.id, lab.Perturb(sets, list(files.values()), layers, method))
+found = waiting.require(job, "Perturbing the weights")
+responses = dict(zip(map(model_names.__getitem__, models), found.by_model, strict=True))
 
-if strengths := lab_view.draw(responses, study.false_alarm, job.id):
-    st.session_state.lab_choice = strengths
-    state.update(model=models[0])
+if strengths := linked_view.draw(responses, study.false_alarm, job.id):
+    st.session_state[state.key("lab-choice")] = (models[0], strengths)
     st.switch_page("pages/train.py")
 
-has_known = study.with_role("known") or study.with_role("calibration")
+has_known = study.with_role(Role.KNOWN) or study.with_role(Role.CALIBRATION)
 st.caption(
-    f"{lab.LAYERS[facts['layers']]} perturbed, on {text.count(len(facts['names']), 'outlier')}. "
+    f"{lab.LAYERS[found.layers]} perturbed, on {text.count(len(found.names), 'outlier')}. "
     "Known images keep the unperturbed model"
     + ("" if has_known else ", and come from the reference, which flatters it: add a known set")
     + ". The score is the sidebar's method if that reads only logits, and else MaxLogit, as in "
@@ -59,7 +65,7 @@ st.caption(
 )
 
 st.subheader("What the perturbation stands for")
-if not facts["pictures"]:
+if not found.has_pictures:
     st.caption("Precomputed features have no pictures to show.")
     st.stop()
 st.write(
@@ -67,15 +73,18 @@ st.write(
     "Beneath it is what changed, magnified."
 )
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    pictured = st.selectbox("Under the model", models, len(models) - 1, width=240)
-    names = [name[-40:] for name in facts["names"]]
-    outlier = st.selectbox(
-        "Outlier", range(len(names)), facts["boldest"], format_func=names.__getitem__, width=320
+    pictured = st.selectbox(
+        "Under the model", models, len(models) - 1, model_names.__getitem__, width=240
     )
-    is_quick = layers == "auto" and facts["layers"] == "all"
+    names = [name[-40:] for name in found.names]
+    outlier = st.selectbox(
+        "Outlier", range(len(names)), found.boldest, format_func=names.__getitem__, width=320
+    )
+    is_quick = layers == "auto" and found.layers == "all"
     wanted = is_quick or st.toggle("Find the images (minutes, for a large network on a CPU)")
 if wanted:
-    lane = "main" if is_quick else "long"
-    search = request("transform", [pictured], lane=lane, layers=facts["layers"], outlier=outlier)
+    search = Job(
+        study.id, lab.FindEquivalents(sets, files[pictured], found.layers, outlier, is_quick)
+    )
     if waiting.watch(search, "Finding the equivalent images"):
-        lab_view.draw_equivalents(lab.equivalents(search))
+        linked_view.draw_equivalents(search.result())

@@ -2,12 +2,12 @@
 
 import streamlit as st
 
-from pages.common import few_images, few_losses, few_table
+from pages.views.few_labels import images, losses, table
 
 VIEWS = {
-    "Images": few_images.show,
-    "A table": few_table.show,
-    "The losses compared": few_losses.show,
+    "Images": images.show,
+    "A table": table.show,
+    "The losses compared": losses.show,
 }
 
 st.title("Few labels")

@@ -6,9 +6,10 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.verdicts import rarity
-from pages.common import browsing, components, dropped, evidence, map_view, review, state
+from pages.common import components, map_view, review, state
+from pages.views.inspect import browsing, evidence
+from pages.views.overview import dropped
 
-browsing.open_linked_study()
 header = st.container(horizontal=True, vertical_alignment="center")
 with header:
     st.title("Inspect", width="stretch")
@@ -21,11 +22,13 @@ with header:
 image, score = verdicts.rows.iloc[row], verdicts.scores[row]
 
 left, right = st.columns([3, 2], gap="medium")
-plates = left.empty()
+panels = left.empty()
 # A new image appears in stages, the quickest first. One that is already there stays.
 is_new = st.session_state.get("inspected") != (verdicts.analysis.id, row)
-with plates:
-    evidence.plates(verdicts, row, None if is_new else evidence.of(verdicts, row), heat=not is_new)
+with panels:
+    evidence.image_panels(
+        verdicts, row, None if is_new else evidence.of(verdicts, row), heat=not is_new
+    )
 with right:
     if verdicts.judged[row]:
         dropped.badge(verdicts.flagged[row])
@@ -56,8 +59,8 @@ with right:
 
 inspection = evidence.of(verdicts, row)
 if is_new:
-    with plates:
-        evidence.plates(verdicts, row, inspection, heat=False)
+    with panels:
+        evidence.image_panels(verdicts, row, inspection, heat=False)
 with beside:
     evidence.neighbours(inspection)
 left, right = st.columns(2, gap="large")
@@ -69,6 +72,6 @@ if len(verdicts.analysis.classes) > 1:
 with diagnosis, st.spinner("Measuring the picture against the reference"):
     evidence.diagnosis(inspection)
 if is_new:
-    with plates:
-        evidence.plates(verdicts, row, inspection, heat=True)
+    with panels:
+        evidence.image_panels(verdicts, row, inspection, heat=True)
 st.session_state.inspected = (verdicts.analysis.id, row)

@@ -4,9 +4,11 @@ import numpy as np
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace import maps
-from ood_engine.workspace.review import marks_of
-from pages.common import clusters, gallery, map_notes, map_view, review, selection, state, waiting
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.study.review import marks_of
+from ood_engine.workspace.tasks.map import LinearMap
+from pages.common import gallery, map_view, review, selection, state, waiting
+from pages.views.map import clusters, notes
 
 with st.container(horizontal=True, vertical_alignment="center"):
     st.title("Map", width="stretch")
@@ -36,16 +38,18 @@ with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
     )
     with st.popover("Options", icon=":material/settings:"):
         ellipses = st.toggle("Class ellipses", True, key="ellipses", persist_state="session")
-        settings = map_view.umap_settings(verdicts, adjustable=view == "UMAP")
+        umap = map_view.umap_settings(verdicts, adjustable=view == "UMAP")
     classes, focus = analysis.class_of_rows, []
     if view == "Linear" and len(names := sorted(set(analysis.reference_labels))) > 2:
-        focus = st.multiselect("Focus on classes", names, placeholder="All classes", key="focus")
+        focus = st.multiselect(
+            "Focus on classes", names, placeholder="All classes", key=state.key("focus")
+        )
 
 shown = np.isin(classes, focus) if focus else np.ones(len(classes), bool)
-job = maps.linear(study, analysis, focus)
+job = Job(study.id, LinearMap(analysis.id, tuple(sorted(focus))))
 with st.container():
     if view == "UMAP":
-        manifold = maps.umap(study, analysis, settings)
+        manifold = Job(study.id, umap)
         if waiting.watch(manifold, "UMAP (the linear view shows meanwhile)"):
             job = manifold
 
@@ -53,7 +57,7 @@ left, right = st.columns([3, 2], gap="medium")
 with left:
     if waiting.watch(job, "Drawing the map"):
         map_view.draw(verdicts, job, colouring, shown, ellipses)
-        map_notes.show(verdicts, maps.read_layout(job.id), ellipses)
+        notes.show(verdicts, job.result(), ellipses)
 with right:
     if len(rows := map_view.selected(verdicts)):
         selection.panel(verdicts, rows, clear=lambda: map_view.select(verdicts, rows[:0]))

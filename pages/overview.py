@@ -4,10 +4,12 @@ import numpy as np
 import streamlit as st
 
 from ood_engine.common import text
+from ood_engine.data.roles import Role
 from ood_engine.figures.scores import histogram
-from ood_engine.workspace.demo import DEMO_ID
-from ood_engine.workspace.study import Study
-from pages.common import components, dropped, gallery, notices, state, tour
+from ood_engine.workspace.study import store
+from ood_engine.workspace.study.demo import DEMO_ID
+from pages.common import components, gallery, notices, state
+from pages.views.overview import dropped, tour
 
 if step := tour.step():
     tour.show(step)
@@ -23,7 +25,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
         on_click=tour.start,
     )
     if study.id == DEMO_ID and st.button("Use my own images", icon=":material/upload:"):
-        state.open_study(Study.create("My images").id)
+        state.open_study(store.create("My images").id)
         st.switch_page("pages/data.py")
 if study.id == DEMO_ID:
     st.caption(
@@ -35,10 +37,11 @@ st.header(verdicts.headline())
 notices.show(verdicts)
 
 with st.container(horizontal=True):
-    for (name, role), rows in verdicts.sets.items():
-        verb = text.FLAGGED_AS[role]
-        share = text.percent(verdicts.flagged[rows].mean())
-        st.metric(f"{text.markdown(name.capitalize())}: {verb}", share, border=True)
+    for key, rows in verdicts.sets.items():
+        share = text.percent(verdicts.count(rows).share or 0)
+        st.metric(
+            f"{text.markdown(key.name.capitalize())}: {key.role.flagged_as}", share, border=True
+        )
     if verdicts.accuracy is not None:
         st.metric("Known: classified right", text.percent(verdicts.accuracy), border=True)
 
@@ -52,7 +55,7 @@ with right:
     st.subheader("Try it")
     dropped.show(verdicts)
 
-caught = np.flatnonzero(verdicts.flagged & ~verdicts.analysis.in_role("known"))
+caught = np.flatnonzero(verdicts.flagged & ~verdicts.analysis.in_role(Role.KNOWN))
 if len(caught):
     has_classes = len(verdicts.analysis.classes) > 1
     st.subheader(

@@ -4,10 +4,11 @@ import streamlit as st
 
 from ood_engine.corruptions.catalogue import grid
 from ood_engine.robustness.results import DEFAULT_IMAGES
-from ood_engine.workspace.sweeps import LONG, SIZES, Plan
-from pages.common import damage_view, dilemma_view, state, sweeps
+from ood_engine.workspace.tasks.robustness import LONG, SIZES, Plan
+from pages.common import state, sweeps
+from pages.views.robustness import damage, dilemma
 
-VIEWS = {"Noise, blur and weather": damage_view, "The sensitive-robust dilemma": dilemma_view}
+VIEWS = {"Noise, blur and weather": damage, "The sensitive-robust dilemma": dilemma}
 
 heading = st.container(horizontal=True, vertical_alignment="bottom")
 heading.title("Robustness", width="stretch")
@@ -27,7 +28,7 @@ images = heading.selectbox(
     SIZES.index(affordable),
     help="At most this many known images, and as many novel ones, for each kind of damage.",
     width=150,
-    **sweeps.kept(f"images-{verdicts.analysis.id}"),
+    **state.kept(f"images-{verdicts.analysis.id}"),
 )
 for tab, view in zip(
     st.tabs(list(VIEWS), key="view", on_change="rerun"), VIEWS.values(), strict=True

@@ -3,10 +3,11 @@
 import numpy as np
 import streamlit as st
 
-from ood_engine.workspace import exports, runner
-from ood_engine.workspace import report_task as task
-from ood_engine.workspace.jobs import Job
-from pages.common import saved_detector, selection, state, waiting
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.results import exports
+from ood_engine.workspace.tasks.share import MakeReport
+from pages.common import selection, state, waiting
+from pages.views.share import saved_detector
 
 USAGE = """from ood_engine import Detector
 
@@ -34,29 +35,31 @@ with exporting:
         if verdicts.known.any():
             damage = st.checkbox("With robustness charts (a minute or two)", True)
             umap = st.checkbox("With UMAP in place of the linear map")
-            params = task.params(verdicts, study.name, umap, damage)
-            job = Job.of(study.folder, "workspace.report_task:run", params)
-            if job.exists or st.button("Make the report", type="primary"):
-                lane: runner.Lane = "map" if umap else "long"
-                runner.submit(study.folder, "workspace.report_task:run", params, lane=lane)
-                if waiting.watch(job, "Report"):
-                    st.download_button(
-                        "Download the report",
-                        (job.folder / task.FILE).read_bytes,
-                        f"{stem}.html",
-                        on_click="ignore",
-                        type="primary",
-                        icon=":material/download:",
-                    )
+            job = Job(study.id, MakeReport.of(verdicts, study.name, umap, damage))
+            is_wanted = job.exists or st.button("Make the report", type="primary")
+            if is_wanted and waiting.watch(job, "Report"):
+                st.download_button(
+                    "Download the report",
+                    job.result().file.read_bytes,
+                    f"{stem}.html",
+                    on_click="ignore",
+                    type="primary",
+                    icon=":material/download:",
+                )
         else:
             st.info("A report needs a known set to measure false alarms on. Add one first.")
 
         if verdicts.judged.any():
-            st.subheader(f"Flagged images ({verdicts.flagged.sum():,})")
-            selection.downloads(verdicts, verdicts.most_unusual_first(verdicts.flagged), "flagged")
+            flagged, counted = verdicts.count(verdicts.counted)
+            st.subheader(f"Flagged images ({flagged:,} of {counted:,})")
+            rows = verdicts.most_unusual_first(verdicts.flagged & verdicts.counted)
+            selection.downloads(verdicts, rows, "flagged")
             st.subheader(f"All judged images ({verdicts.judged.sum():,})")
             selection.downloads(verdicts, np.flatnonzero(verdicts.judged), "all")
-            st.caption("The tables include your review marks.")
+            st.caption(
+                "The tables include your review marks. Images that the figures leave out say why "
+                "in the column `left_out`."
+            )
     with right:
         st.subheader("Detector")
         st.write("The model, method and threshold in the sidebar, as one self-contained file.")

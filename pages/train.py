@@ -7,21 +7,23 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.figures.training import losses
-from ood_engine.training.recipes import RECIPES
-from ood_engine.workspace import runner, trainings
-from ood_engine.workspace.jobs import Job
-from pages.common import components, state, train_form, train_result, waiting
+from ood_engine.workspace.jobs import runner
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.study.study import Study
+from ood_engine.workspace.tasks import train
+from ood_engine.workspace.tasks.analysis.request import Finished
+from pages.common import components, editing, state, waiting
+from pages.views.train import form, result
 
 
-def show_live(job: Job) -> None:
-    history, epochs, scores = trainings.so_far(job)
-    if history:
+def show_live(job: Job[Finished]) -> None:
+    if epochs := job.published(train.Epochs):
         left, right = st.columns(2)
         with left:
-            components.chart(losses(history, epochs), "live-losses")
-        if sets := {(role, role): values for role, values in scores.items()}:
+            components.chart(losses(epochs.losses, epochs.planned), f"live-losses-{job.id}")
+        if sets := {(role, role): values for role, values in epochs.scores.items()}:
             with right:
-                components.chart(histogram(sets, height=280), "live-scores")
+                components.chart(histogram(sets, height=280), f"live-scores-{job.id}")
 
 
 st.title("Train")
@@ -29,34 +31,38 @@ if len(state.verdicts().analysis.classes) < 2:
     state.stop_with("Training needs at least two classes. Give each its own reference folder.")
 runner.warm("long")
 study = state.study()
-job = trainings.latest(study)
+jobs = {run.id: train.job_of(study, run) for run in study.runs}
+is_busy = any(job.status.active for job in jobs.values())
 st.write("Teach a copy of the model to doubt what it does not know. The original stays as it is.")
-if settings := train_form.draw(study, is_busy=bool(job and job.status.active)):
-    trainings.start(study, settings)
+if chosen := form.draw(study, is_busy):
+    train.start(study.id, *chosen)
     st.rerun()
 
-if job:
-    recipe = RECIPES[job.params["settings"]["recipe"]]
-    waiting.watch(job, f"{recipe.title} on {job.params['base']}", partial(show_live, job))
+for run in reversed(study.runs):
+    job = jobs[run.id]
     if job.status.active:
-        st.stop()
+        waiting.watch(job, f"Training {run.name}", partial(show_live, job))
+        continue
+    with st.container(horizontal=True, vertical_alignment="center"):
+        waiting.offer_retry(job, f"Training {run.name}")
+        discard = state.action(train.discard, study.id, run.id)
+        editing.remove_button("run", run.id, "What it has learnt so far is deleted.", discard)
+if any(job.status.active for job in jobs.values()):
+    st.stop()
 
 study = state.study()
-trained = trainings.notes_by_model(study)
+trained, names = train.trained_models(study), study.model_names
 if not trained:
     st.caption("Once a model is trained, it is shown here before and after.")
     st.stop()
 
 st.subheader("Before and after")
-newest = job and trainings.model_made_by(job, study)
-names = list(trained)
-first = next(name for name in (newest, study.model, names[-1]) if name in trained)
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    shown = st.selectbox("Trained model", names, names.index(first), width=320)
+    ids = list(trained)
+    shown = st.selectbox("Trained model", ids, len(ids) - 1, names.__getitem__, width=320)
     st.button(
-        f"Use {text.markdown(shown)} everywhere",
-        on_click=state.update,
-        kwargs={"model": shown},
-        disabled=shown == study.model,
+        f"Use {text.markdown(names[shown])} everywhere",
+        on_click=state.change(Study.use_model, shown),
+        disabled=shown == study.model_id,
     )
-train_result.draw(shown, trained[shown])
+result.draw(study, study.find_model(shown), trained[shown])

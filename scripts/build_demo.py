@@ -26,7 +26,7 @@ from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
 from ood_engine.training.scratch import untrained
 from ood_engine.training.settings import Settings
-from ood_engine.workspace.demo import MODELS, VARIANTS
+from ood_engine.workspace.study.demo import MODELS, VARIANTS
 
 CLASSES = np.array(
     ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Boot"]

@@ -54,14 +54,14 @@ def clusters(sizes, width=16, seed=0, apart=4.0):
     return np.maximum(centres[labels] + noise, 0).astype(np.float32), labels
 
 
-def shapes_study(shapes):
-    from ood_engine.workspace.study import Study
+def shapes_study(shapes, roles=("reference", "known", "novel")):
+    from ood_engine.workspace.study import store
 
-    study = Study.create("Shapes")
-    study.models, study.model = {"tiny": {"source": str(shapes / "tiny.model")}}, "tiny"
-    for role in ("reference", "known", "novel"):
-        study.add_source(role, str(shapes / role))
-    study.save()
+    with store.edit(store.create("Shapes").id) as study:
+        study.models = []
+        study.model_id = study.add_model("tiny", {"source": str(shapes / "tiny.model")}).id
+        for role in roles:
+            study.add_source(role, str(shapes / role))
     return study
 
 

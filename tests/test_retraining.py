@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from torch import nn
@@ -18,9 +16,6 @@ from ood_engine.stats import before_after
 from ood_engine.stats.before_after import Change
 from ood_engine.training.material import hold_out
 from ood_engine.training.settings import Settings
-from ood_engine.workspace import lab, perturb, runner, train, trainings
-from ood_engine.workspace.demo import VARIANTS, create_demo
-from ood_engine.workspace.study import Study
 from tests import samples
 
 
@@ -113,46 +108,8 @@ def test_the_command_trains_on_precomputed_features(tmp_path):
     assert Detector.load(tmp_path / "d.detector").model.head.kind == "mlp"
 
 
-def test_the_task_adds_its_model_once_and_outside_its_job(shapes, monkeypatch):
-    monkeypatch.setattr(runner, "warm", lambda lane: None)
-    study = samples.shapes_study(shapes)
-    job = trainings.start(study, {"recipe": "ndcc", "epochs": 2})
-    train.run(job)
-    train.run(job)  # as after a crash at the very end
-    study = Study.load(study.id)
-    assert list(study.models) == ["tiny", "tiny + NDCC"] and study.model == "tiny"
-    assert "jobs" not in study.models["tiny + NDCC"]["source"]
-    assert trainings.notes_by_model(study)["tiny + NDCC"]["base"] == "tiny"
-    history, epochs, scores = trainings.so_far(trainings.latest(study))
-    assert len(history) == epochs == 2 and scores["novel"].mean() > scores["known"].mean()
-
-
-def test_the_demo_has_a_variant_for_each_recipe_that_saw_no_evaluation_image():
-    study = create_demo()
-    notes = trainings.notes_by_model(study)
-    assert {found["recipe"]: name for name, found in notes.items()} == VARIANTS
-    apart = [s for s in study.sets if s.role in ("calibration", "known", "novel")]
-    barred = digests(item for spec in apart for item in spec.open().items)
-    for name in notes:
-        assert not barred & Model.load(study.models[name]["source"]).trained_on
-
-
 def test_a_lower_threshold_is_not_taken_for_better_detection():
     novel = {"fruit": {"auroc": 0.8, "fpr95": 0.6, "images": 500}}
     strict, lax = ({"images": 500, "false_alarm_rate": r, "novel": novel} for r in (0.05, 0.2))
     words, _ = before_after.verdict(before_after.detection_changes(strict, lax))
     assert words == "This run made things worse: familiar images let through from 95% to 80%."
-
-
-@pytest.mark.parametrize(("layers", "source"), [("head", None), ("early", "novel")])
-def test_the_lab_works_on_a_backbone_whose_head_is_fitted(shapes, monkeypatch, layers, source):
-    monkeypatch.setattr(runner, "warm", lambda lane: None)
-    request = partial(lab.request, samples.shapes_study(shapes), source=source, since=0)
-    perturb.sweep(job := request("sweep", ["tiny"], layers=layers, method="energy"))
-    (response,) = lab.responses(job)
-    worst, random = response.regrets
-    assert worst[0] == random[0] and (worst[1:4] > random[1:4]).all()
-    assert len(lab.facts(job)["names"]) == response.outliers.shape[2] == (30 if source else 200)
-    perturb.transform(job := request("transform", ["tiny"], layers=layers, outlier=3))
-    found = lab.equivalents(job)
-    assert found["images"].shape == (6, 32, 32, 3) and found["achieved"][0] > 0.9

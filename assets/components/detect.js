@@ -37,6 +37,7 @@ class Detect {
   async update(component) {
     const { data } = component;
     const previous = this.data;
+    const rate = previous && this.stop.rate;
     Object.assign(this, { component, data, cards: new Cards(data.cards), bin: unpack(data.bin) });
     if (previous?.scoresId !== data.scoresId) Object.assign(this.filter, { bins: null, set: null });
     if (previous?.chosenClass !== data.chosenClass && data.chosenView) this.filter.view = data.chosenView;
@@ -45,8 +46,11 @@ class Detect {
       this.prevalence.selectedIndex = data.prevalence;
     }
     this.slider.max = data.stops.length - 1;
-    // An answer to an earlier release must not pull the threshold out of the user's hand.
-    if (!this.moving || previous.scoresId !== data.scoresId) this.slider.value = data.stop;
+    // A reply to anything but the last move must not pull the threshold out of the user's hand.
+    if (this.unanswered === data.answers) this.unanswered = null;
+    const isHeld = (this.moving || this.unanswered) && previous.scoresId === data.scoresId;
+    const held = isHeld ? data.stops.findIndex((stop) => stop.rate === rate) : -1;
+    this.slider.value = held < 0 ? data.stop : held;
     this.render();
     await this.charts.update(data, this.stop);
     this.charts.setThreshold(this.stop);
@@ -71,7 +75,8 @@ class Detect {
 
   commit() {
     this.moving = false;
-    this.component.setTriggerValue("rate", this.stop.rate);
+    this.unanswered = String(Math.random());
+    this.component.setTriggerValue("rate", { rate: this.stop.rate, id: this.unanswered });
   }
 
   narrow(changes) {

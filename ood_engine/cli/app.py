@@ -35,9 +35,10 @@ def run(args: argparse.Namespace) -> None:
         options["server.headless"] = "true"
     flags = [f"--{name}={value}" for name, value in options.items()]
 
-    from ood_engine.workspace import runner
+    from ood_engine.workspace.jobs import runner
 
     runner.warm("main")  # it imports PyTorch while the server starts
+    runner.resume()
     # By name, as the engine itself never imports Streamlit.
     streamlit = importlib.import_module("streamlit.web.cli")
     streamlit.main(["run", str(APP_ROOT / "app.py"), *flags], standalone_mode=False)

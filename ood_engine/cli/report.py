@@ -7,6 +7,7 @@ from pathlib import Path
 from ood_engine.cli import shared
 from ood_engine.cli.outputs import OutputFile
 from ood_engine.detector import Detector
+from ood_engine.evaluation import judge
 from ood_engine.report.page import write_report
 
 log = logging.getLogger(__name__)
@@ -32,14 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    sets = {("known", "known"): args.known}
-    for name, path in shared.named_sets(args.novel).items():
-        sets["known (as novel)" if name == "known" else name, "novel"] = path
+    detector = Detector.load(args.detector)
     with shared.progress_bar() as progress:
         write_report(
             args.out,
-            Detector.load(args.detector),
-            sets,
+            detector,
+            judge(detector, args.known, shared.named_sets(args.novel), progress=progress),
             title=args.title or Path(args.detector).name,
             umap=args.umap,
             damaged_images=args.damaged_images,

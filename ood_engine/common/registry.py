@@ -15,6 +15,7 @@ class Registry(dict[str, type[T]]):
     def __init__(self, noun: str) -> None:
         super().__init__()
         self.noun = noun
+        self._discovered: set[str] = set()
 
     def add(self, name: str, new: type[T]) -> None:
         if name in self:
@@ -27,9 +28,12 @@ class Registry(dict[str, type[T]]):
     def __missing__(self, name: str) -> type[T]:
         raise UserError(f"There is no {self.noun} {name!r}. Choose from {', '.join(self)}.")
 
-    def discover(self, package: str, first: str) -> None:
-        """Import every module of `package`, and sort the names for menus, with `first` on top."""
+    def discover(self, package: str, first: str = "") -> None:
+        """Import every module of `package`, once. With `first`, sort the other names after it."""
+        if package in self._discovered:
+            return
         for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
             importlib.import_module(f"{package}.{module.name}")
-        for name in sorted(self, key=lambda name: (name != first, name)):
+        for name in sorted(self, key=lambda name: (name != first, name)) if first else ():
             self[name] = self.pop(name)
+        self._discovered.add(package)

@@ -4,9 +4,6 @@ import html
 import re
 from collections.abc import Iterable
 
-# What a flag means, by the role of the image's set.
-FLAGGED_AS = {"known": "wrongly flagged", "novel": "caught", "incoming": "flagged"}
-
 
 def markdown(name: object) -> str:
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(name).split()))
@@ -52,3 +49,24 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{max(1, round(seconds))} s"
     return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def respell(names: Iterable[str], among: Iterable[str]) -> dict[str, str]:
+    """Map each name to the one in `among` that differs only in case, spaces or separators.
+
+    A name with no such match, or with several, is mapped to itself.
+    """
+
+    def letters(name: str) -> str:
+        return re.sub(r"(?<=[^\W\d_])[\s_-]+|[\s_-]+(?=[^\W\d_])", "", name).casefold()
+
+    spellings: dict[str, set[str]] = {}
+    for name in among:
+        spellings.setdefault(letters(name), set()).add(name)
+    found = {name: spellings.get(letters(name), set()) for name in names}
+    return {name: min(matches) if len(matches) == 1 else name for name, matches in found.items()}
+
+
+def without_flags(message: str) -> str:
+    """Return a message for the app, without hints such as "(--calibration)"."""
+    return re.sub(r" \(--[a-z-]+\)", "", message)

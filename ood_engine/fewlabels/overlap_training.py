@@ -26,14 +26,14 @@ _FOLDS, _ENOUGH_REFERENCE = 5, 4000
 _SETTINGS = Settings(epochs=12, steps=5, decay=0.3)
 
 
-class Taught(NamedTuple):
+class OverlapTraining(NamedTuple):
     scorer: Overlap
     calibration: Calibration
     reference_scores: np.ndarray  # NaN where the image was not held out
     frames: list[dict[str, Any]]  # of `Epochs`
 
 
-def teach(
+def train_overlap(
     reference: Reference,
     base: Scorer,
     known: np.ndarray | Outputs,
@@ -42,7 +42,7 @@ def teach(
     *,
     seed: int = 0,
     progress: Progress = silent,
-) -> Taught:
+) -> OverlapTraining:
     """`known` is what calibrated `base`: a separate set, or else its cross-fitted score of each
     reference image, NaN for those that were not held out."""
     if not is_novel.any():
@@ -78,7 +78,9 @@ def teach(
     if held.any():
         reference_scores[used[held]] = held_out
     scorer = Overlap.of(base, committee, tensors, int(is_novel.sum()), fine)
-    return Taught(scorer, Calibration.of(held_out, groups), reference_scores, epochs.frames)
+    return OverlapTraining(
+        scorer, Calibration.of(held_out, groups), reference_scores, epochs.frames
+    )
 
 
 def _sample(reference: Reference, held_out: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,13 +1,9 @@
 """Where images and their classes' Gaussians lie on a map."""
 
-import dataclasses
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-from ood_engine.storage.files import save_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +40,6 @@ class Layout:
             level = np.flatnonzero((y0 > y) != (y1 > y))
             inside[level] ^= x[level] < x0 + (y[level] - y0) * (x1 - x0) / (y1 - y0)
         return inside
-
-    def save(self, path: Path) -> None:
-        save_arrays(path, **dataclasses.asdict(self))
-
-    @classmethod
-    def load(cls, path: Path) -> "Layout":
-        with np.load(path) as saved:
-            plain = {name: saved[name].tolist() for name in ("classes", "gaussians", "fitted")}
-            return cls(**dict(saved) | plain)
 
 
 def _radius(share: float) -> float:

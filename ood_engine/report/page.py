@@ -2,7 +2,7 @@
 
 import datetime
 import json
-from collections.abc import Mapping
+import os
 from pathlib import Path
 
 import jinja2
@@ -11,18 +11,17 @@ from plotly.offline import get_plotlyjs
 from ood_engine import __version__
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
-from ood_engine.data.sources import Source
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.report import sections
-from ood_engine.report.evidence import Evidence
 from ood_engine.storage.files import atomic
+from ood_engine.verdicts import Verdicts
 
 
 def write_report(
-    path: Path,
+    path: str | os.PathLike[str],
     detector: Detector,
-    sets: Mapping[tuple[str, str], Source],
+    verdicts: Verdicts,
     *,
     title: str = "OOD Lens report",
     umap: bool = False,
@@ -30,12 +29,26 @@ def write_report(
     seed: int = 0,
     progress: Progress = silent,
 ) -> None:
-    """`sets` are by (name, role): known, which is needed, novel or incoming."""
-    if "known" not in (role for _, role in sets):
+    """Write one HTML file that opens offline.
+
+    Args:
+        path: The file to write.
+        detector: The detector that the report is about.
+        verdicts: Its verdicts, from `judge`.
+        title: The heading of the page.
+        umap: Whether the map is UMAP rather than linear.
+        damaged_images: How many known images the robustness charts use. 0 leaves those out, and
+            by default it is as many as take about a minute.
+        seed: For the choice of examples, and for the damage.
+        progress: Called with the stage, the steps done and the steps in all.
+
+    Example:
+        >>> write_report("report.html", detector, judge(detector, "known/", {"new": "novel/"}))
+    """
+    if not verdicts.known.any():
         raise UserError("A report needs a known set, to measure false alarms on.")
     if damaged_images is not None and damaged_images < 0:
         raise UserError("The number of images to damage cannot be negative.")
-    evidence = Evidence.gather(detector, sets, progress)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -50,13 +63,12 @@ def write_report(
     }
     page = environment.get_template("template.html").render(
         title=title,
-        verbs=text.FLAGGED_AS,
-        result=sections.result(evidence),
-        examples=sections.examples(evidence, seed),
-        scores=sections.score_charts(evidence),
-        map=sections.image_map(evidence, umap, progress),
-        clusters=sections.clusters(evidence, seed),
-        robustness=sections.robustness(evidence, damaged_images, seed, progress),
+        result=sections.result(verdicts),
+        examples=sections.examples(verdicts, detector.model, seed),
+        scores=sections.score_charts(verdicts),
+        map=sections.image_map(verdicts, detector.model, umap, progress),
+        clusters=sections.clusters(verdicts, detector.model, seed),
+        robustness=sections.robustness(verdicts, detector, damaged_images, seed, progress),
         detector=detector,
         encoder=detector.model.encoder.describe(),
         seed=seed,
@@ -64,5 +76,5 @@ def write_report(
         date=datetime.date.today().isoformat(),
         plotly=get_plotlyjs(),
     )
-    with atomic(path) as scratch:
+    with atomic(Path(path)) as scratch:
         scratch.write_text(page, encoding="utf-8")

@@ -14,7 +14,7 @@ from ood_engine.data.items import ImageSet
 from ood_engine.data.sources import Source, require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
-from ood_engine.evaluation import unseen_images
+from ood_engine.evaluation import encoded_rows, judge
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
 from ood_engine.models.uncertainty import split_uncertainty
@@ -40,14 +40,19 @@ def sweep(
     encoder = detector.model.encoder.for_images("Corrupting")
     conditions = grid() if conditions is None else conditions
 
-    def sampled(name: str, sources: Iterable[Source]) -> Encoded:
-        shortlists = (
-            _shortlist(detector, require_images(s, name), images, progress) for s in sources
-        )
-        whole = Encoded.join([unseen_images(detector, name, s, progress)[0] for s in shortlists])
-        return whole.take(sample(whole.digests, images))
+    def shortlist(source: Source, name: str) -> ImageSet:
+        return _shortlist(detector, require_images(source, name), images, progress)
 
-    familiar, unfamiliar = sampled("the known set", [known]), sampled("a novel set", novel)
+    names = {f"novel set {number}": source for number, source in enumerate(novel, start=1)}
+    others = {name: shortlist(source, name) for name, source in names.items()}
+    verdicts = judge(detector, shortlist(known, "the known set"), others, progress=progress)
+
+    def sampled(mask: np.ndarray) -> Encoded:
+        rows = np.flatnonzero(mask)
+        drawn = rows[sample(verdicts.rows.digest.iloc[rows].tolist(), images)]
+        return encoded_rows(verdicts.images, drawn)
+
+    familiar, unfamiliar = sampled(verdicts.known), sampled(verdicts.novel)
     counts = len(familiar.items), len(unfamiliar.items)
     damaged = sum(severity > 0 for _, severity in conditions)
     log.info(

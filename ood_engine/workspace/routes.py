@@ -3,6 +3,7 @@
 import importlib.resources
 import io
 
+from PIL import Image
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
@@ -11,8 +12,7 @@ from starlette.staticfiles import StaticFiles
 from ood_engine.data import content
 from ood_engine.errors import UserError
 from ood_engine.storage.files import ASSETS
-from ood_engine.workspace import damaged
-from ood_engine.workspace.analysis import Analysis
+from ood_engine.workspace.results.analysis import Analysis
 
 _SIZES = {"thumb": 224, "large": 900}
 
@@ -22,7 +22,7 @@ def picture(request: Request) -> Response:
     size = _SIZES.get(request.query_params.get("size", "thumb"), _SIZES["thumb"])
     try:
         analysis = Analysis.open(request.path_params["analysis"])
-        image = content.picture(analysis.item(request.path_params["row"]), size, analysis.white)
+        image = content.picture(analysis.item(request.path_params["row"]), size, analysis.fit.white)
     except (OSError, IndexError, UserError):
         return FileResponse(ASSETS / "no-picture.svg")
     image.thumbnail((size * 3 // 2,) * 2)
@@ -33,6 +33,34 @@ def picture(request: Request) -> Response:
     return Response(encoded.getvalue(), media_type=f"image/{kind.lower()}", headers=headers)
 
 
+def damaged_picture(request: Request) -> Response:
+    """Serve the very pixels that a robustness sweep gave the model."""
+    import torch
+
+    from ood_engine.corruptions.apply import corrupt, seeds_of
+    from ood_engine.models.preprocessing import Preprocessing
+    from ood_engine.storage import bundle
+
+    name, severity, row = (request.path_params[key] for key in ("corruption", "severity", "row"))
+    try:
+        analysis = Analysis.open(request.path_params["analysis"])
+        # Only the description: building the network would keep the pictures waiting.
+        described = bundle.describe(analysis.fit.model_file) or {}
+        preprocessing = Preprocessing(**described["model"]["encoder"]["preprocessing"])
+        clean = torch.tensor(preprocessing.pixels(content.load(analysis.item(row))))
+        seeds = seeds_of([analysis.rows.digest.iat[row]], name)
+        pixels = corrupt(clean.permute(2, 0, 1)[None], name, severity, seeds)[0]
+    except (OSError, LookupError, UserError):
+        return FileResponse(ASSETS / "no-picture.svg")
+    encoded = io.BytesIO()
+    # Lossless, since JPEG would add damage of its own.
+    Image.fromarray(pixels.permute(1, 2, 0).numpy().squeeze()).save(
+        encoded, "PNG", compress_level=1
+    )
+    headers = {"Cache-Control": "private, max-age=86400"}
+    return Response(encoded.getvalue(), media_type="image/png", headers=headers)
+
+
 def plotly_script(request: Request) -> Response:
     return FileResponse(str(importlib.resources.files("plotly") / "package_data" / "plotly.min.js"))
 
@@ -40,7 +68,8 @@ def plotly_script(request: Request) -> Response:
 def app_routes() -> list[BaseRoute]:
     return [
         Route("/lens/picture/{analysis}/{row:int}", picture),
-        damaged.ROUTE,
+        # Galleries put the corruption and severity after the analysis, and need no other change.
+        Route("/lens/picture/{analysis}/{corruption}/{severity:float}/{row:int}", damaged_picture),
         Route("/lens/plotly.js", plotly_script),
         Mount("/lens/components", StaticFiles(directory=ASSETS / "components")),
     ]

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from ood_engine.workspace.review import marks_of
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.workspace.results import galleries
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+from ood_engine.workspace.study.review import marks_of
 from pages.common import components, state
 
 
 def gallery(
-    verdicts: Verdicts,
+    verdicts: StudyVerdicts,
     rows: np.ndarray,
     key: str,
     *,
@@ -49,20 +50,25 @@ def of_cards(
     return components.mount("gallery", {"cards": shown} | layout, key, ["open"], **handlers).open
 
 
-def inspect(verdicts: Verdicts, rows: np.ndarray, position: int) -> None:
+def inspect(verdicts: StudyVerdicts, rows: np.ndarray, position: int) -> None:
     """Open Inspect on one of `rows`, through which its previous and next then step."""
-    st.session_state.browsing = verdicts.rows.id.iloc[rows]
-    image = st.session_state.browsing.iloc[position]
-    st.switch_page("pages/inspect_image.py", query_params={"image": image})
+    ids = verdicts.rows.id.iloc[rows]
+    study_id = verdicts.analysis.study_id
+    link = {
+        "study": study_id,
+        "image": ids.iloc[position],
+        "gallery": galleries.save(study_id, ids),
+    }
+    st.switch_page("pages/inspect_image.py", query_params=link)
 
 
 def cards(
-    verdicts: Verdicts, rows: np.ndarray, flagged: np.ndarray | None = None
+    verdicts: StudyVerdicts, rows: np.ndarray, flagged: np.ndarray | None = None
 ) -> dict[str, Any]:
     """What `Cards` in pictures.js unpacks."""
     table = verdicts.rows
     labels, predictions = table.label.array, table.prediction.array
-    sets = [name for name, _ in verdicts.sets]
+    sets = [key.name for key in verdicts.sets]
     sets += [name for name in table.set.array.categories if name not in sets]
     guesses = predictions.codes[rows].astype(int)
     marks = marks_of(state.study(), verdicts.analysis, rows)

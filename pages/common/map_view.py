@@ -8,9 +8,11 @@ import numpy as np
 import streamlit as st
 
 from ood_engine.figures import map as figures
-from ood_engine.workspace import maps
-from ood_engine.workspace.jobs import Job
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.projection.layout import Layout
+from ood_engine.workspace.jobs import runner
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+from ood_engine.workspace.tasks.map import LinearMap, Umap
 from pages.common import components, gallery, state, waiting
 
 COLOURINGS = ["Verdict", "Score", "Set", "Class"]
@@ -19,12 +21,12 @@ COLOURINGS = ["Verdict", "Score", "Set", "Class"]
 def warm_up() -> None:
     """Start on the default maps before anybody asks, since the first UMAP compiles."""
     if os.environ.get("OOD_LENS_WARM_UP") != "0" and (verdicts := state.ready_verdicts()):
-        maps.linear(state.study(), verdicts.analysis)
-        maps.umap(state.study(), verdicts.analysis)
+        for task in LinearMap(verdicts.analysis.id), Umap.default(verdicts.analysis):
+            runner.start(Job(state.study_id(), task))
 
 
-def umap_settings(verdicts: Verdicts, *, adjustable: bool) -> maps.UmapSettings:
-    default = maps.UmapSettings.default(verdicts.analysis)
+def umap_settings(verdicts: StudyVerdicts, *, adjustable: bool) -> Umap:
+    default = Umap.default(verdicts.analysis)
     slider: Any = partial(st.select_slider, persist_state="session", disabled=not adjustable)
     neighbours = slider(
         "UMAP: neighbours",
@@ -36,12 +38,14 @@ def umap_settings(verdicts: Verdicts, *, adjustable: bool) -> maps.UmapSettings:
     gaps, key = [0.0, 0.05, 0.1, 0.25, 0.5, 0.8], f"min-distance-{default.min_distance}"
     hint = "How tightly look-alikes may be packed."
     min_distance = slider("UMAP: minimum distance", gaps, default.min_distance, help=hint, key=key)
-    return maps.UmapSettings(neighbours, min_distance)
+    return Umap(verdicts.analysis.id, neighbours, min_distance)
 
 
-def draw(verdicts: Verdicts, job: Job, colouring: str, shown: np.ndarray, ellipses: bool) -> None:
+def draw(
+    verdicts: StudyVerdicts, job: Job[Layout], colouring: str, shown: np.ndarray, ellipses: bool
+) -> None:
     """The map of a finished `job`, with the rows that are `shown`."""
-    layout = maps.read_layout(job.id)
+    layout = job.result()
     groups = [g._replace(members=g.members & shown) for g in _groups(verdicts, colouring)]
 
     def lasso(sent: dict[str, Any]) -> None:
@@ -59,34 +63,33 @@ def draw(verdicts: Verdicts, job: Job, colouring: str, shown: np.ndarray, ellips
     _mount(verdicts, data | {"reveals": reveals}, "map", rows, lasso=lasso)
 
 
-def locate(verdicts: Verdicts, row: int) -> None:
+def locate(verdicts: StudyVerdicts, row: int) -> None:
     """A small map that points out one image: UMAP if that is ready, else the linear view."""
-    study = state.study()
-    job = maps.finished_umap(study, verdicts.analysis) or maps.linear(study, verdicts.analysis)
+    job = Job(state.study_id(), Umap.default(verdicts.analysis))
+    if not job.done:
+        job = Job(state.study_id(), LinearMap(verdicts.analysis.id))
     if not waiting.watch(job, "Drawing the map"):
         return
     groups = _groups(verdicts, "Verdict")
-    figure = figures.map_figure(
-        maps.read_layout(job.id), groups, verdicts.flagged, marker=row, height=300
-    )
+    figure = figures.map_figure(job.result(), groups, verdicts.flagged, marker=row, height=300)
     data = {"figure": figure.to_json(), "layoutId": job.id, "selected": None, "tools": False}
     _mount(verdicts, data, "small-map", np.array([], int))
 
 
-def select(verdicts: Verdicts, rows: np.ndarray, *, reveal: bool = False) -> None:
+def select(verdicts: StudyVerdicts, rows: np.ndarray, *, reveal: bool = False) -> None:
     """With `reveal`, the page scrolls to the map."""
     st.session_state.map_selection = (verdicts.analysis.id, rows)
     st.session_state.map_reveals = st.session_state.get("map_reveals", 0) + reveal
 
 
-def selected(verdicts: Verdicts) -> np.ndarray:
+def selected(verdicts: StudyVerdicts) -> np.ndarray:
     """They stay selected when the threshold, the method or the view changes."""
     analysis_id, rows = st.session_state.get("map_selection", (None, None))
     return rows if analysis_id == verdicts.analysis.id else np.array([], int)
 
 
 def _mount(
-    verdicts: Verdicts, data: dict[str, Any], key: str, browsed: np.ndarray, **handlers: Any
+    verdicts: StudyVerdicts, data: dict[str, Any], key: str, browsed: np.ndarray, **handlers: Any
 ) -> None:
     cards = gallery.cards(verdicts, np.arange(len(verdicts.rows)))
     row = components.mount("map", data | {"cards": cards}, key, ["open"], **handlers).open
@@ -97,13 +100,13 @@ def _mount(
         gallery.inspect(verdicts, browsed, int(np.argmax(browsed == row)))
 
 
-def _groups(verdicts: Verdicts, colouring: str) -> list[figures.Group]:
+def _groups(verdicts: StudyVerdicts, colouring: str) -> list[figures.Group]:
     analysis = verdicts.analysis
     if colouring == "Score":
         return figures.by_score(verdicts.judged, verdicts.p_values)
     if colouring == "Class":
         return figures.by_class(analysis.class_of_rows)
     if colouring == "Set":
-        sets = {key: analysis.in_set(key[0]) for key in analysis.sets.items()}
+        sets = {(s.name, s.role.value): analysis.in_set(s.name) for s in analysis.judged_sets}
         return figures.by_set({("reference", "reference"): ~verdicts.judged} | sets)
     return figures.by_verdict(verdicts.judged, verdicts.flagged)

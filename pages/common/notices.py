@@ -1,28 +1,20 @@
 """What users must know before they trust a page's figures."""
 
-import pandas as pd
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.verdicts import MARKED, SEEN
+from ood_engine.workspace.results.verdicts import StudyVerdicts
 
 
-def show(verdicts: Verdicts) -> None:
-    summary = verdicts.analysis.summary
-    for warning in summary["warnings"]:
-        st.warning(text.markdown(warning), icon=":material/warning:")
-    reused = verdicts.rows[verdicts.judged & ~verdicts.fair]
-    why = {
-        True: "also in the reference, calibration or training images",
-        False: "marked, and learnt from",
-    }
-    left_out = [(row.set, row.name, why[row.seen]) for row in reused.itertuples()]
-    left_out += [
-        (name, *entry) for name, skipped in summary["skipped"].items() for entry in skipped
-    ]
-    if left_out:
-        title = f"{text.count(len(left_out), 'file')} left out of the figures"
-        if len(reused):
-            title += f", {len(reused):,} because the detector was made from them"
+def show(verdicts: StudyVerdicts) -> None:
+    analysis = verdicts.analysis
+    unopened = [f"The set {name} is left out. {why}" for name, why in analysis.problems.items()]
+    for warning in [*unopened, *analysis.fit.check.warnings, *verdicts.warnings()]:
+        st.warning(text.markdown(text.without_flags(warning)), icon=":material/warning:")
+    if len(omitted := verdicts.omissions()):
+        title = f"{text.count(len(omitted), 'file')} left out of the figures"
+        if reused := omitted.why.isin([SEEN, MARKED]).sum():
+            title += f", {reused:,} because the detector was made from them"
         with st.expander(title, icon=":material/info:"):
-            st.dataframe(pd.DataFrame(left_out, columns=["Set", "File", "Why"]), hide_index=True)
+            st.dataframe(omitted.rename(columns=str.capitalize), hide_index=True)

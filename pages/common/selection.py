@@ -6,21 +6,21 @@ import numpy as np
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace import exports
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.workspace.results import exports
+from ood_engine.workspace.results.verdicts import StudyVerdicts
 from pages.common import gallery, review, state
 
 
 @st.dialog("Selected images", width="medium", on_dismiss="rerun")
-def dialog(verdicts: Verdicts, rows: np.ndarray) -> None:
+def dialog(verdicts: StudyVerdicts, rows: np.ndarray) -> None:
     st.write(f"**{text.count(len(rows), 'image')}**")
     with st.container(horizontal=True):
         review.buttons(verdicts, rows, "dialog", shortcuts=True)
         review.undo_button("dialog-undo", shortcuts=True)
-    downloads(verdicts, rows, key="dialog")
+    downloads(verdicts, rows, key="selected")
 
 
-def panel(verdicts: Verdicts, rows: np.ndarray, clear: Callable[[], None]) -> None:
+def panel(verdicts: StudyVerdicts, rows: np.ndarray, clear: Callable[[], None]) -> None:
     """A counter, the review buttons and a gallery."""
     with st.container(horizontal=True, vertical_alignment="center"):
         flagged = int(verdicts.flagged[rows].sum())
@@ -33,16 +33,16 @@ def panel(verdicts: Verdicts, rows: np.ndarray, clear: Callable[[], None]) -> No
     gallery.gallery(verdicts, rows, "selected", width=104, page_size=12)
 
 
-def downloads(verdicts: Verdicts, rows: np.ndarray, key: str) -> None:
-    """Each file is made only when its button is pressed."""
+def downloads(verdicts: StudyVerdicts, rows: np.ndarray, key: str) -> None:
+    """Each file is made only when its button is pressed. `key` starts its name."""
     marks = state.study().marks
     files = {
-        "Scores (CSV)": ("scores.csv", lambda: exports.csv(verdicts.table(rows, marks))),
+        "Scores (CSV)": (f"{key}-scores.csv", lambda: exports.csv(verdicts.table(rows, marks))),
         "Scores (Parquet)": (
-            "scores.parquet",
+            f"{key}-scores.parquet",
             lambda: exports.parquet(verdicts.table(rows, marks)),
         ),
-        "Images (zip)": ("images.zip", lambda: exports.images_zip(verdicts.analysis, rows)),
+        "Images (zip)": (f"{key}-images.zip", lambda: exports.images_zip(verdicts.analysis, rows)),
     }
     with st.container(horizontal=True):
         for label, (name, make) in files.items():
@@ -50,7 +50,7 @@ def downloads(verdicts: Verdicts, rows: np.ndarray, key: str) -> None:
                 label,
                 make,
                 name,
-                key=f"{key}-{name}",
+                key=name,
                 on_click="ignore",
                 icon=":material/download:",
             )

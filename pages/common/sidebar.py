@@ -6,26 +6,32 @@ from typing import Any
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace import study as studies
-from ood_engine.workspace.analysis import Method
-from ood_engine.workspace.operating import RATES
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.workspace.results.analysis import Method
+from ood_engine.workspace.results.operating_points import RATES
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+from ood_engine.workspace.study import store
+from ood_engine.workspace.study.study import Study
 from pages.common import state
 
 
 def draw() -> None:
+    """Also starts the analysis of the chosen model, whichever page is open."""
+    names = store.list_studies()
     with st.sidebar:
-        names = studies.list_studies() if state.study_id() else {}
-        listed = sorted(names, key=lambda study_id: names[study_id].casefold())
-        st.selectbox(
-            "Study",
-            listed,
-            format_func=names.__getitem__,
-            **_bound("study", state.study_id(), state.open_study),
-        )
-        study = state.study()
-        st.selectbox("Model", list(study.models), **_setting("model", study.model))
-        verdicts = state.ready_verdicts()
+        listed = dict(sorted(names.items(), key=lambda entry: entry[1].casefold()))
+        _choice("Study", listed, state.study_id(), state.action(state.open_study))
+    if state.study_id() not in names:
+        st.title("This study is gone")
+        st.write("It has been deleted, perhaps in another tab. No other study was changed.")
+        st.button("Open the latest study", type="primary", on_click=state.open_study)
+        st.stop()
+    results = state.current()
+    study = results.study
+    if study.reference:
+        results.start()
+    verdicts = results.verdicts() if study.reference else None
+    with st.sidebar:
+        _choice("Model", study.model_names, study.model_id, state.change(Study.use_model))
         if verdicts:
             _method(verdicts)
         else:
@@ -35,57 +41,84 @@ def draw() -> None:
             sorted({*RATES.tolist(), study.false_alarm}),
             format_func=text.percent,
             help="The share of familiar images that may be flagged by mistake.",
-            **_setting("false_alarm", study.false_alarm),
+            **_bound("false_alarm", study.false_alarm, state.setter("false_alarm")),
         )
-        if verdicts and (shortfall := verdicts.method.calibration.shortfall(study.false_alarm)):
+        if verdicts and (shortfall := verdicts.calibration.shortfall(study.false_alarm)):
             st.warning(f"{shortfall} That rate is in use.")
         if verdicts:
             _about_method(verdicts.method)
 
 
-def _method(verdicts: Verdicts) -> None:
-    methods, chosen = verdicts.analysis.methods, verdicts.method
-    unsuited = verdicts.analysis.summary["unsuited"].items()
-    st.selectbox(
-        "Method",
-        list(methods),
-        format_func=lambda name: methods[name].title,
-        help="\n\n".join(f"**{title}** is not offered: {why}." for title, why in unsuited) or None,
-        **_setting("method", chosen.name),
-    )
+def _method(verdicts: StudyVerdicts) -> None:
+    analysis = verdicts.analysis
+    titles = {name: method.title for name, method in analysis.methods.items()}
+    titles |= {name: f"{title}, slow to fit" for name, title in analysis.fit.on_request.items()}
+    reasons = (f"**{title}** is not offered: {why}." for title, why in analysis.unsuited.items())
+
+    def choose(study: Study, name: str) -> None:
+        study.method = name
+        if name in analysis.fit.on_request and name not in study.costly_methods:
+            study.costly_methods.append(name)
+
+    _choice("Method", titles, verdicts.method.name, state.change(choose), "\n\n".join(reasons))
 
 
 def _about_method(chosen: Method) -> None:
     st.caption(text.markdown(chosen.explanation))
     if not chosen.options:
         return
+
+    def set_option(study: Study, name: str, value: float | None) -> None:
+        options = study.options.get(chosen.name, {}) | {name: value}
+        study.options[chosen.name] = {n: v for n, v in options.items() if v is not None}
+
     with st.expander("Method options"):
         for name, option in chosen.options.items():
             kind = int if option["whole"] else float
-            value = chosen.settings[name]
-
-            def store(value: float | None, name: str = name) -> None:
-                with state.edit() as study:
-                    others = study.options.get(chosen.name, {}).items()
-                    given = {} if value is None else {name: value}
-                    study.options[chosen.name] = {n: v for n, v in others if n != name} | given
-
+            value = None if chosen.settings[name] is None else kind(chosen.settings[name])
             st.number_input(
                 name.capitalize(),
                 kind(option["low"]),
                 kind(option["high"]),
                 value=None,
                 help=f"{option['help']} Clear it for the default.",
-                **_bound(f"{chosen.name}-{name}", None if value is None else kind(value), store),
+                **_bound(f"{chosen.name}-{name}", value, state.change(set_option, name)),
             )
 
 
-def _setting(name: str, value: Any) -> dict[str, Any]:
-    return _bound(name, value, lambda new: state.update(**{name: new}))
+def _choice(
+    label: str, names: dict[str, str], chosen: str, on_change: Callable[[str], None], hint: str = ""
+) -> None:
+    is_listed = chosen in names
+    st.selectbox(
+        label,
+        list(names),
+        index=0 if is_listed else None,
+        format_func=names.__getitem__,
+        help=hint or None,
+        **_bound(label, chosen if is_listed else None, on_change, names.get(chosen)),
+    )
 
 
-def _bound(name: str, value: Any, store: Callable[[Any], None]) -> dict[str, Any]:
-    """Widget arguments that show a stored value, which pages and other tabs also change."""
-    key = f"sidebar-{name}"
-    st.session_state[key] = value
-    return {"key": key, "on_change": lambda: store(st.session_state[key])}
+def _bound(
+    name: str, value: Any, on_change: Callable[[Any], None], label: str | None = None
+) -> dict[str, Any]:
+    """Return arguments for a widget that shows a stored value, which others may also change.
+
+    A value that came from elsewhere gets a new widget. The browser may still report the old
+    widget's value, which would otherwise be taken for the user's choice and saved.
+    """
+    memory = st.session_state.setdefault(state.key(f"shown-{name}"), {"turn": 0})
+    if (memory.get("value"), memory.get("label", label)) != (value, label):
+        memory["turn"] += 1
+    memory.update(value=value, label=label)
+    key = state.key(f"sidebar-{name}-{memory['turn']}")
+    if key not in st.session_state:
+        st.session_state[key] = value
+
+    def changed() -> None:
+        memory["value"] = st.session_state[key]
+        memory.pop("label", None)
+        on_change(memory["value"])
+
+    return {"key": key, "on_change": changed}

@@ -7,23 +7,23 @@ from pathlib import Path
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from ood_engine.workspace import uploads
-from ood_engine.workspace.study import Study
-from ood_engine.workspace.uploads import Upload
+from ood_engine.workspace.study import store, uploads
+from ood_engine.workspace.study.study import Study
+from ood_engine.workspace.study.uploads import Upload
 
 
 def staged(
     study: Study,
     form: str,
     files: Sequence[UploadedFile] = (),
-    store: Callable[[Study, list[Upload]], list[Path]] = uploads.store_images,
+    save: Callable[[Study, list[Upload]], list[Path]] = uploads.store_images,
 ) -> list[Path]:
     """Where `files` are stored. What the form held before is deleted, unless it was added."""
     key, identity = f"staged-{form}-{study.id}", [file.file_id for file in files]
     held, paths = st.session_state.get(key, ([], []))
     if held != identity or not all(path.exists() for path in paths):
-        study.discard(paths)
-        paths = store(study, [Upload(file.name, io.BytesIO(file.getvalue())) for file in files])
+        store.discard(store.load(study.id), paths)
+        paths = save(study, [Upload(file.name, io.BytesIO(file.getvalue())) for file in files])
         uploads.stage(paths)
         st.session_state[key] = (identity, paths)
     return paths

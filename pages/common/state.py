@@ -1,99 +1,146 @@
 """The open study and its results. Settings live in the study, so a reload loses nothing."""
 
 import time
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import streamlit as st
 
 from ood_engine.common import text
+from ood_engine.errors import UserError, one_line
 from ood_engine.figures.scores import histogram
-from ood_engine.workspace import analysis as analyses
-from ood_engine.workspace import lessons
-from ood_engine.workspace import study as studies
-from ood_engine.workspace.analysis import Analysis
-from ood_engine.workspace.demo import create_demo
-from ood_engine.workspace.jobs import Job
-from ood_engine.workspace.study import Study
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.workspace.results.current import Current
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+from ood_engine.workspace.study import store
+from ood_engine.workspace.study.demo import create_demo
+from ood_engine.workspace.study.study import Study
+from ood_engine.workspace.tasks.analysis.request import scores_so_far
 from pages.common import components, waiting
 
 
+def begin_run() -> None:
+    """Settle this tab's study: the one in its address, else its last, else the latest of all."""
+    chosen = st.query_params.get("study") or st.session_state.get("study_id")
+    st.session_state.study_id = chosen or _latest()
+    components.mount("address", {"study": study_id(), "run": time.time()}, "address")
+
+
 def study_id() -> str:
-    """This tab's study: the one it chose, else the one changed last, else the demo."""
-    names = studies.list_studies()
-    if st.session_state.get("study_id") not in names:
-        st.session_state.study_id = next(iter(names), None) or create_demo().id
     return st.session_state.study_id
 
 
 def study() -> Study:
-    return Study.load(study_id())
+    return store.load(study_id())
 
 
-def edit() -> AbstractContextManager[Study]:
-    return studies.edit(study_id())
+def open_study(chosen: str | None = None) -> None:
+    """Switch this tab to a study, by default the latest. The last one's filters stay behind."""
+    st.session_state.study_id = chosen or _latest()
+    st.query_params.from_dict({"study": study_id()})
+    store.touch(study_id())
 
 
-def update(**settings: Any) -> None:
-    with edit() as changed:
-        for name, value in settings.items():
-            setattr(changed, name, value)
+def key(name: str) -> str:
+    """Return a key for a widget or a session value that must not follow to another study."""
+    return f"{name}-{study_id()}"
 
 
-def open_study(chosen: str) -> None:
-    st.session_state.study_id = chosen
-    update()  # makes it the latest, which a reload opens
+def kept(name: str) -> dict[str, Any]:
+    """Return arguments for a widget of this study that outlives a visit to another page."""
+    return {"key": key(name), "persist_state": "session"}
+
+
+def action(work: Callable[..., object], *bound: Any) -> Callable[..., None]:
+    """Return a callback for `work(*bound, ...)`, which says so if its target has gone meanwhile.
+
+    Pass ids as `bound`: the click may come long after the page was drawn.
+    """
+
+    def callback(*more: Any) -> None:
+        try:
+            work(*bound, *more)
+        except (UserError, OSError) as error:
+            st.toast(text.markdown(one_line(error)), icon=":material/error:", duration="long")
+
+    return callback
+
+
+def change(method: Callable[..., object], *bound: Any) -> Callable[..., None]:
+    """Return an `action` that calls `method(study, *bound, ...)` on the study drawn now."""
+
+    def work(drawn_for: str, *arguments: Any) -> None:
+        with store.edit(drawn_for) as stored:
+            method(stored, *arguments)
+
+    return action(work, study_id(), *bound)
+
+
+def setter(name: str, *value: Any) -> Callable[..., None]:
+    """Return a callback that stores a setting of the study drawn now."""
+    return change(setattr, name, *value)
+
+
+def scanned() -> float:
+    """Return when folders were last checked for changes: on loading the app, and on `rescan`."""
+    return st.session_state.setdefault("scanned", time.time())
 
 
 def rescan() -> None:
     st.session_state.scanned = time.time()
 
 
-def analysis_job(model: str | None = None) -> Job:
-    """Folders are checked for changes once for each page load, and on `rescan`."""
-    return analyses.request(
-        study(), model, since=st.session_state.setdefault("scanned", time.time())
-    )
+def current(model_id: str | None = None) -> Current:
+    return Current(study(), model_id, scanned())
 
 
-def ready_verdicts(model: str | None = None) -> Verdicts | None:
-    """The verdicts of a model, by default the chosen one, or None while they are computed."""
-    current = study()
-    if not current.with_role("reference"):
-        return None
-    job = analysis_job(model)
-    if job.status.state != "done":
-        return None
-    lesson = lessons.request(job.id)
-    in_use = current.method == "overlap" and model in (None, current.model)
-    if lesson and in_use and lesson.status.active:
-        return None
-    analysis = Analysis.open(job.id)
-    method = analysis.methods.get(current.method, analysis.methods["auto"])
-    return Verdicts.of(analysis, method, current.false_alarm)
+def ready_verdicts(model_id: str | None = None) -> StudyVerdicts | None:
+    """Return a model's verdicts, by default the chosen one's, if they are there. Starts nothing."""
+    results = current(model_id)
+    return results.verdicts() if results.study.reference else None
 
 
-def verdicts(model: str | None = None) -> Verdicts:
-    """As `ready_verdicts`, but until they are ready the page shows why not, and stops here."""
-    if found := ready_verdicts(model):
-        return found
-    if not study().with_role("reference"):
+def watch_verdicts(model_id: str | None = None) -> StudyVerdicts | None:
+    """Start what a model's verdicts need. Until they are there, show progress and return None."""
+    results = current(model_id)
+    results.start()
+    job = results.awaited
+    if job is None:
+        return results.verdicts()
+
+    def first_scores() -> None:
+        found = scores_so_far(results.analysing, results.study.method)
+        if sets := {
+            (s.name, s.role.value): found[s.id] for s in results.study.sets if s.id in found
+        }:
+            components.chart(histogram(sets), key=f"partial-{job.id}")
+
+    name = results.study.find_model(model_id or results.study.model_id).name
+    if job is not results.analysing:
+        is_done = waiting.watch(job, "Learning from your marks")
+    else:
+        is_done = waiting.watch(job, f"Analysing with {name}", None if model_id else first_scores)
+    if job.status.state == "failed" and model_id is None:
+        _link_to_data()
+    return watch_verdicts(model_id) if is_done else None
+
+
+def verdicts() -> StudyVerdicts:
+    """Return the chosen model's verdicts. Until they are there, the page stops here."""
+    if study().reference is None:
         stop_with("This study has no reference yet. Add the images that count as known.")
-    job, method = analysis_job(model), study().method
-
-    def scores_so_far() -> None:
-        if sets := analyses.partial_scores(job, method):
-            components.chart(histogram(sets), key="partial")
-
-    waiting.require(job, f"Analysing with {model or study().model}", meanwhile=scores_so_far)
-    if (lesson := lessons.request(job.id)) and lesson.status.active:
-        waiting.require(lesson, "Learning from your marks")
-    return verdicts(model)
+    return watch_verdicts() or st.stop()
 
 
-def stop_with(message: str, page: str = "data", link: str = "Go to Data and model") -> NoReturn:
-    """An empty state that says what to do next."""
+def stop_with(message: str) -> NoReturn:
+    """Show an empty state that says what to do next."""
     st.info(text.markdown(message), icon=":material/lightbulb:")
-    st.page_link(f"pages/{page}.py", label=link, icon=":material/arrow_forward:")
+    _link_to_data()
     st.stop()
+
+
+def _link_to_data() -> None:
+    st.page_link("pages/data.py", label="Go to Data and model", icon=":material/arrow_forward:")
+
+
+def _latest() -> str:
+    return next(iter(store.list_studies()), None) or create_demo().id

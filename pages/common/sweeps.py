@@ -6,10 +6,11 @@ from typing import Any
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace import sweeps
-from ood_engine.workspace.jobs import Job
-from ood_engine.workspace.sweeps import Plan
-from ood_engine.workspace.verdicts import Verdicts
+from ood_engine.workspace.jobs import runner
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+from ood_engine.workspace.tasks import robustness as sweeps
+from ood_engine.workspace.tasks.robustness import Plan
 from pages.common import state, waiting
 
 
@@ -35,35 +36,29 @@ def so_far(plan: Plan, title: str) -> Plan | None:
                 args=(work,),
             )
             break
-        if not _watch(stage.submit(), title, patience=0 if best else 2 * (stage.seconds < 2)):
+        if not _watch(stage.job, title, patience=0 if best else 2 * (stage.seconds < 2)):
             break
         best = stage
     return best
 
 
-def timed(verdicts: Verdicts) -> bool:
+def timed(verdicts: StudyVerdicts) -> bool:
     return _watch(sweeps.timing(verdicts.analysis), "Getting ready", patience=1)
 
 
-def verdicts_of(model: str, method: str | None) -> Verdicts | None:
-    """Another model's verdicts, or None while it is analysed. Without `method`, or where that
-    does not suit, the sidebar's applies."""
-    found = state.ready_verdicts(model)
-    if found is None:
-        waiting.watch(state.analysis_job(model), f"Analysing with {model}")
-        return None
-    chosen = found.analysis.methods.get(method or "", found.method)
-    return Verdicts.of(found.analysis, chosen, state.study().false_alarm)
+def verdicts_of(model_id: str, method: str | None) -> StudyVerdicts | None:
+    """Return another model's verdicts, or None while it is analysed.
+
+    Without `method`, or where that does not suit, the sidebar's applies.
+    """
+    found = state.watch_verdicts(model_id)
+    return found.with_method(method) if found and method in found.analysis.methods else found
 
 
-def kept(name: str) -> dict[str, Any]:
-    """Arguments for a widget that outlives a visit to Inspect, and belongs to one study."""
-    return {"key": f"{name}-{state.study_id()}", "persist_state": "session"}
-
-
-def _watch(job: Job, title: str, patience: float) -> bool:
+def _watch(job: Job[Any], title: str, patience: float) -> bool:
     """Waits up to `patience` seconds first, so that the page does not jump for a short job."""
     until = time.monotonic() + patience
+    runner.start(job)
     while job.status.active and time.monotonic() < until:
         time.sleep(0.03)
     return waiting.watch(job, title)

@@ -1,38 +1,52 @@
 """A job's progress, with time left and cancel, while the rest of the app stays usable."""
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.workspace import runner
-from ood_engine.workspace.jobs import Job, Status
+from ood_engine.workspace.jobs import runner
+from ood_engine.workspace.jobs.job import Job, Status
+
+R = TypeVar("R")
+Meanwhile = Callable[[], None] | None
 
 
-def watch(job: Job, title: str, meanwhile: Callable[[], None] | None = None) -> bool:
-    """True if the job is done. Otherwise show how it stands, and rerun the page when it ends."""
-    status = runner.attend(job)
+def watch(job: Job[Any], title: str, meanwhile: Meanwhile = None) -> bool:
+    """Start the job, and return whether it is done. If not, show how it stands.
+
+    The page runs again when the job ends.
+    """
+    status = runner.start(job)
     if status.active:
         _follow(job, title, meanwhile)
     elif status.state != "done":
-        if status.state == "failed":
-            st.error(text.markdown(status.error), icon=":material/error:")
-        else:
-            st.info(text.markdown(f"{title}: cancelled. What was done so far is kept."))
-        label = "Try again" if status.state == "failed" else "Resume"
-        st.button(label, key=f"retry-{job.id}", on_click=runner.retry, args=(job,))
+        offer_retry(job, title)
     return status.state == "done"
 
 
-def require(job: Job, title: str, meanwhile: Callable[[], None] | None = None) -> None:
-    """Stop the page here until the job is done."""
-    if not watch(job, title, meanwhile):
+def require(job: Job[R], title: str) -> R:
+    """Return the job's result. Until it is there, the page stops here."""
+    if not watch(job, title):
         st.stop()
+    return job.result()
+
+
+def offer_retry(job: Job[Any], title: str) -> None:
+    status = job.status
+    if status.state == "failed":
+        st.error(text.markdown(text.without_flags(status.error)), icon=":material/error:")
+    else:
+        st.info(text.markdown(f"{title}: cancelled. What was done so far is kept."))
+    label = "Try again" if status.state == "failed" else "Resume"
+    st.button(label, key=f"retry-{job.id}", on_click=runner.retry, args=(job,))
 
 
 @st.fragment(run_every=0.4)
-def _follow(job: Job, title: str, meanwhile: Callable[[], None] | None) -> None:
-    status = runner.attend(job)
+def _follow(job: Job[Any], title: str, meanwhile: Meanwhile) -> None:
+    # A job that was removed or set aside stays so, unless the page still asks for it.
+    status = runner.start(job) if job.status.active else job.status
     if not status.active:
         st.rerun()
     with st.container(border=True, horizontal=True, vertical_alignment="center"):

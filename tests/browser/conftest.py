@@ -33,7 +33,7 @@ def url(server, workspace, monkeypatch):
 @pytest.fixture
 def demo(url):
     """The demo with its settings reset, as the latest study."""
-    from ood_engine.workspace.demo import create_demo
+    from ood_engine.workspace.study.demo import create_demo
 
     return create_demo()
 

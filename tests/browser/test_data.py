@@ -9,8 +9,7 @@ from websockets.sync.client import connect
 
 from ood_engine.data import catalogue
 from ood_engine.storage.files import workspace_root
-from ood_engine.workspace import study as studies
-from ood_engine.workspace.study import Study
+from ood_engine.workspace.study import store
 from tests import samples
 from tests.browser import driver
 from tests.browser.driver import choose, settle
@@ -38,7 +37,7 @@ def press(place, name):
 
 @pytest.fixture
 def empty(study):
-    with studies.edit(study.id) as emptied:
+    with store.edit(study.id) as emptied:
         emptied.sets = []
     return emptied
 
@@ -65,7 +64,7 @@ def test_a_messy_zip_and_a_checkpoint(page, url, empty, shapes, tmp_path):
     expect(page.get_by_text("Check the order of its classes")).to_be_visible()
     expect(page.get_by_text("Accuracy on the reference: 33.3%")).to_be_visible()
 
-    press(models, "Edit")
+    models.get_by_role("button", name="Edit").last.click()
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("Classes, in the order of its outputs", exact=True).fill("red, green, blue")
     press(dialog, "Save")
@@ -75,7 +74,7 @@ def test_a_messy_zip_and_a_checkpoint(page, url, empty, shapes, tmp_path):
     page.get_by_text("123 files left out of the figures").wait_for()
 
     page.goto(f"{url}/data")
-    press(page.locator(".st-key-remove-model-discs"), "Remove")
+    press(page.locator(f".st-key-remove-model-{store.load(empty.id).model_id}"), "Remove")
     page.get_by_role("button", name="Remove this model").filter(visible=True).click()
     expect(models).not_to_contain_text("discs")
     assert [file.name for file in empty.folder.glob("uploads/*/[!.]*")] == ["a.zip"]
@@ -109,7 +108,7 @@ def test_one_click_opens_a_data_set_of_the_catalogue(page, url, empty, shapes):
     page.get_by_text("Catalogue").click()
     press(page, "Download 170 MB and open")
     expect(page.locator(".st-key-sets")).to_contain_text("30 images · 2 classes")
-    assert [spec.role for spec in Study.load(empty.id).sets] == list(catalogue.ROLES)
+    assert [spec.role for spec in store.load(empty.id).sets] == list(catalogue.ROLES)
 
 
 def test_studies_are_created_renamed_switched_and_deleted(page, url, study):
@@ -128,16 +127,16 @@ def test_studies_are_created_renamed_switched_and_deleted(page, url, study):
     page.reload()
     press(page, "Delete")
     expect(dialog).to_contain_text(f"{MARKUP} goes for good")
-    assert MARKUP in studies.list_studies().values()
+    assert MARKUP in store.list_studies().values()
     press(dialog, "Delete for good")
     expect(dialog).to_be_hidden()
     settle(page)
-    assert MARKUP not in studies.list_studies().values()
+    assert MARKUP not in store.list_studies().values()
     assert not [address for address in page.requested if address.endswith("x.png")]
 
 
 def test_a_shared_app_wants_its_token_and_keeps_to_its_root(browser, workspace, shapes):
-    Study.create("Shared")
+    store.create("Shared")
     options = ["--root", shapes / "known"]
     with driver.running_app(workspace, *options, OOD_LENS_TOKEN="secret") as url:
         routes = ["/", "/_stcore/health", "/lens/plotly.js", "/lens/picture/a-b/0", "/media/a.png"]

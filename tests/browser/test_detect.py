@@ -8,8 +8,7 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from ood_engine import Detector
-from ood_engine.workspace import study as studies
-from ood_engine.workspace.study import Study
+from ood_engine.workspace.study import store
 from tests import samples
 from tests.browser.driver import choose, settle
 
@@ -55,7 +54,7 @@ def test_the_demo_from_first_chart_to_a_flagged_image(page, url, demo):
     assert all(new != old for new, old in zip(during, before, strict=True))
     page.mouse.up()
     settle(page)
-    assert Study.load(demo.id).false_alarm > 0.05
+    assert store.load(demo.id).false_alarm > 0.05
 
     page.reload()
     expect(page.locator(".lens-headline")).to_have_text(during[2])
@@ -111,7 +110,7 @@ def test_a_click_on_a_class_shows_its_errors(page, url, demo):
 
 
 def test_a_dropped_image_gets_a_verdict_without_a_novel_set(page, url, study):
-    with studies.edit(study.id) as changed:
+    with store.edit(study.id) as changed:
         changed.sets = changed.with_role("reference")
     page.goto(url)
     for colour, verdict in (
@@ -131,14 +130,37 @@ def test_recalibrating_on_drifted_images_brings_the_flags_down(page, url, study,
     dimmer = {name: np.array(colour) * 0.6 for name, colour in samples.KNOWN.items()}
     incoming = samples.write_classes(tmp_path / "today", dimmer, 60)
     shutil.copy(shapes / "reference/red/red_000.png", incoming)
-    with studies.edit(study.id) as changed:
+    with store.edit(study.id) as changed:
         changed.sets = changed.with_role("reference")
         changed.add_source("incoming", str(incoming), "today")
     open_detect(page, url)
     assert counter(page)[0] > 90
     expect(page.get_by_text(re.compile(r"At least \d+% of the batch"))).to_be_visible()
     page.get_by_text("Recalibrate on a sample").click()
-    page.locator(".st-key-sample-today .lens-card").first.click()
+    sample = page.locator("[class*=st-key-sample-] .lens-card")
+    sample.first.click()
     page.get_by_role("button", name="The other 99 are known").click()
     expect(page.get_by_text("That is no proof of anything new")).to_be_visible()
     assert counter(page)[0] < 20
+
+    page.reload()
+    expect(page.get_by_text("on 99 images of today, confirmed as known")).to_be_visible()
+    page.get_by_text("Recalibrate on a sample").click()
+    expect(sample.first).to_have_attribute("data-mark", "novel")
+    expect(page.get_by_role("button", name="The other 99 are known")).to_be_visible()
+    page.get_by_role("button", name="End recalibration").click()
+    page.get_by_role("button", name="End it").click()
+    expect(page.get_by_text(re.compile(r"At least \d+% of the batch"))).to_be_visible()
+
+
+def test_late_replies_do_not_pull_the_slider_back(page, url, demo):
+    open_detect(page, url)
+    slider = page.locator(".lens-slider input")
+    for _ in range(10):
+        slider.press("ArrowRight")
+        page.wait_for_timeout(60)
+    settle(page)
+    expect(page.locator(".lens-slider strong")).to_have_text("10%")
+    page.locator(".lens-segments button").last.click()
+    choose(page, "Method", "Energy")
+    assert store.load(demo.id).false_alarm == 0.1

@@ -1,8 +1,7 @@
 import pandas as pd
 from playwright.sync_api import expect
 
-from ood_engine.workspace import lessons
-from ood_engine.workspace.study import Study
+from ood_engine.workspace.study import store
 from tests import samples
 from tests.browser.driver import choose, settle
 
@@ -23,8 +22,8 @@ def test_mark_train_and_rank(page, url, study):
     train.click()
     expect(page.get_by_text("of 84 are flagged")).to_contain_text("by Overlap (your marks)")
     expect(page.get_by_text("Drag to replay. Epoch 12")).to_be_visible()
-    saved = Study.load(study.id)
-    assert (saved.method, lessons.marks(saved)) == ("overlap", saved.marks)
+    saved = store.load(study.id)
+    assert (saved.method, saved.overlap_marks) == ("overlap", saved.marks)
     queue = page.locator(".st-key-queue .lens-card")
     expect(queue).to_have_count(16)
     assert {card.split()[0] for card in queue.all_inner_texts()} <= set(samples.NOVEL)

@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from ood_engine.workspace import analysis as analyses
-from ood_engine.workspace.analysis import Analysis
-from ood_engine.workspace.study import Study
+from ood_engine.workspace.study import store
 from tests.browser import driver, mapping
 from tests.browser.driver import choose, settle
+from tests.workspace.helpers import current
 
 COMPILING = 900_000  # ms, for the first use of umap-learn on a slow machine
 
@@ -21,7 +20,7 @@ def open_map(page, url, view="Linear"):
 
 
 def rows_of(study):
-    return Analysis.open(analyses.request(Study.load(study.id)).id).rows
+    return current(study).verdicts().rows
 
 
 def selected_count(page):
@@ -79,7 +78,7 @@ def test_a_lasso_selects_survives_a_new_threshold_and_is_marked(page, url, study
 
     page.get_by_role("slider", name="False-alarm rate").press("ArrowRight")
     choose(page, "Method", "Energy")
-    assert Study.load(study.id).false_alarm > 0.05
+    assert store.load(study.id).false_alarm > 0.05
     assert selected_count(page) == len(inside)
     assert mapping.on_screen(page) == points
 
@@ -88,7 +87,7 @@ def test_a_lasso_selects_survives_a_new_threshold_and_is_marked(page, url, study
     expect(page.locator(".st-key-selected .lens-card").first).to_have_attribute(
         "data-mark", "novel"
     )
-    assert Study.load(study.id).marks == dict.fromkeys(rows_of(study).digest[inside], "novel")
+    assert store.load(study.id).marks == dict.fromkeys(rows_of(study).digest[inside], "novel")
 
     page.reload()
     expect(page.get_by_text(f"{len(inside)} images marked as novel")).to_be_visible()
@@ -98,7 +97,7 @@ def test_a_lasso_selects_survives_a_new_threshold_and_is_marked(page, url, study
     assert pd.read_csv(download.value.path()).mark.tolist() == ["novel"] * len(inside)
     page.get_by_role("button", name="Undo marking").click()
     expect(page.get_by_text("Reviewed so far")).to_have_count(0)
-    assert Study.load(study.id).marks == {}
+    assert store.load(study.id).marks == {}
 
 
 def test_a_cluster_joins_the_reference_as_a_new_class(page, url, study):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from ood_engine import Detector
 from ood_engine.robustness.sweep import sweep
-from ood_engine.workspace import study as studies
+from ood_engine.workspace.study import store
 from tests import samples
 from tests.browser.driver import choose, settle
 
@@ -51,7 +51,7 @@ def test_the_page_shows_the_sweep_and_a_cell_opens_its_images(page, url, study, 
         assert f"“{verdict.prediction}”" in card.inner_text()
 
     page.locator(".st-key-cell .lens-card").first.click()
-    expect(page).to_have_url(re.compile(r"/inspect\?image="))
+    expect(page).to_have_url(re.compile(r"/inspect\?.*image="))
 
 
 @pytest.mark.usefixtures("variant")
@@ -73,7 +73,7 @@ def test_models_and_methods_are_compared(page, url):
 
 
 def test_without_a_known_set_it_says_what_to_add(page, url, study):
-    with studies.edit(study.id) as changed:
+    with store.edit(study.id) as changed:
         changed.sets = [spec for spec in changed.sets if spec.role != "known"]
     page.goto(f"{url}/robustness")
     expect(page.get_by_text("Add a known set")).to_be_visible()
@@ -84,5 +84,6 @@ def variant(study, tmp_path):
     """A second model, chosen in the sidebar, that says it was trained from the first."""
     model = dataclasses.replace(samples.tiny_model(seed=1), notes={"base": "tiny"})
     model.save(tmp_path / "variant.model")
-    with studies.edit(study.id) as changed:
-        changed.model = changed.add_model("variant", {"source": str(tmp_path / "variant.model")})
+    with store.edit(study.id) as changed:
+        spec = {"source": str(tmp_path / "variant.model")}
+        changed.use_model(changed.add_model("variant", spec, base=changed.model_id).id)

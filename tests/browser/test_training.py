@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from ood_engine.workspace.study import Study
+from ood_engine.workspace.study import store
 from tests.browser import driver
 
 DRAWN = "nodes => nodes.map((node) => node.data[1].y)"
@@ -39,7 +39,10 @@ def test_the_labs_slider_moves_histograms_and_curves_without_a_rerun(page, url, 
 
     for strength in "0.0001", "0.1", "0.02":
         page.get_by_role("button", name=strength, exact=True).click()
+    driver.choose(page, "Model", "DOE")
     page.get_by_role("button", name="Train DOE with these").click()
+    expect(page.get_by_role("button", name="Train a copy of Plain")).to_be_visible()
+    assert store.load(demo.id).model.name == "DOE"
     expect(page.get_by_role("textbox", name="Strengths")).to_have_value("0.001, 0.01, 0.02")
 
 
@@ -55,7 +58,7 @@ def test_training_shows_live_charts_can_be_cancelled_and_adds_a_model(page, url,
     expect(page.get_by_text("Share of the set")).to_be_visible()
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
-    assert list(Study.load(study.id).models) == ["tiny"]
+    assert len(store.load(study.id).models) == 1
 
     epochs.fill("2")
     epochs.press("Enter")
@@ -65,4 +68,5 @@ def test_training_shows_live_charts_can_be_cancelled_and_adds_a_model(page, url,
     expect(page.get_by_test_id("stMetric")).to_have_count(5)
     page.get_by_role("button", name="everywhere").click()
     expect(page.get_by_role("button", name="everywhere")).to_be_disabled()
-    assert Study.load(study.id).model == "tiny + Energy"
+    assert store.load(study.id).model.name == "tiny + Energy"
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()  # the first run is kept

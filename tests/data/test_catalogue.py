@@ -14,8 +14,9 @@ from torchvision.datasets import Flowers102, utils
 from ood_engine import UserError
 from ood_engine.data import catalogue
 from ood_engine.data.sources import open_images
-from ood_engine.workspace import fetching, runner, worker
-from ood_engine.workspace.study import Study
+from ood_engine.workspace.jobs import runner, worker
+from ood_engine.workspace.study.study import Study
+from ood_engine.workspace.tasks import catalogue as fetching
 from tests.inputs import flat, greys, write_zip
 
 # Three classes, with two images each for training and one for testing. Greys tell them apart.

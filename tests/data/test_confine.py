@@ -9,8 +9,8 @@ from ood_engine.data.items import Item
 from ood_engine.data.sources import open_images
 from ood_engine.models.spec import load_model
 from ood_engine.serving.access import model_source, server_path
-from ood_engine.workspace.study import Study
-from ood_engine.workspace.uploads import Upload, store_images
+from ood_engine.workspace.study import store
+from ood_engine.workspace.study.uploads import Upload, store_images
 from tests.data.test_parquet import write_shard
 from tests.inputs import flat, greys, write_tree, write_zip
 
@@ -31,7 +31,7 @@ def root(tmp_path, monkeypatch):
 
 def uploaded_list(*paths):
     rows = "\n".join(["path", *map(str, paths)]).encode()
-    return store_images(Study.create("A"), [Upload("list.csv", io.BytesIO(rows))])[0]
+    return store_images(store.create("A"), [Upload("list.csv", io.BytesIO(rows))])[0]
 
 
 def test_typed_paths_stay_inside_the_root(root, private):

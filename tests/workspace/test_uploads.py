@@ -4,17 +4,17 @@ import os
 import pytest
 
 from ood_engine.data.sources import open_images
-from ood_engine.workspace import uploads
-from ood_engine.workspace.fingerprint import fingerprint
-from ood_engine.workspace.study import Study, edit
-from ood_engine.workspace.uploads import Upload, store_file, store_images
+from ood_engine.workspace.study import store, uploads
+from ood_engine.workspace.study.fingerprint import fingerprint
+from ood_engine.workspace.study.store import edit
+from ood_engine.workspace.study.uploads import Upload, store_file, store_images
 from tests.data.test_parquet import embedded, write_shard
 from tests.inputs import flat, full_disk, greys, write_tree, write_zip
 
 
 @pytest.fixture
 def study():
-    return Study.create("Uploads")
+    return store.create("Uploads")
 
 
 def stored(study, files):
@@ -54,29 +54,30 @@ def test_an_upload_goes_with_its_last_user(study, tmp_path):
     (upload,), outside = stored(study, {"1.png": flat(1)}), write_tree(tmp_path, {"2.png": flat(2)})
     weights = store_file(study, Upload("a.pt", io.BytesIO(b"weights")))
     with edit(study.id) as changed:
-        changed.add_source("incoming", str(upload), "first")
-        changed.add_source("incoming", str(outside), "outside")
-        changed.add_set("picked", "calibration").pick(open_images(upload).items)
-        changed.add_model("mine", {"source": str(weights)})
+        first = changed.add_source("incoming", str(upload), "first")
+        other = changed.add_source("incoming", str(outside), "outside")
+        second = changed.add_source("known", str(upload))
+        model = changed.add_model("mine", {"source": str(weights)})
     with edit(study.id) as changed:
-        changed.remove_set("first")
-        changed.remove_set("outside")
+        changed.remove_source(first.id)
+        changed.remove_source(other.id)
     assert greys(changed.sets[0].open()) == {1: None} and (outside / "2.png").exists()
     with edit(study.id) as changed:
-        changed.remove_set("picked")
+        changed.remove_source(second.id)
     assert not upload.parent.exists() and weights.exists()
     with edit(study.id) as changed:
-        changed.remove_model("mine")
+        changed.remove_model(model.id)
     assert not list((study.folder / "uploads").iterdir())
 
 
 def test_a_trained_model_goes_when_it_is_removed(study):
     folder = write_tree(study.folder / "models", {"a.model": b"a", "b.model": b"b"})
     with edit(study.id) as changed:
-        for name in "ab":
-            changed.add_model(name, {"source": str(folder / f"{name}.model")})
+        models = [
+            changed.add_model(name, {"source": str(folder / f"{name}.model")}) for name in "ab"
+        ]
     with edit(study.id) as changed:
-        changed.remove_model("a")
+        changed.remove_model(models[0].id)
     assert [file.name for file in folder.iterdir()] == ["b.model"]
 
 

@@ -1,0 +1,1 @@
+"""Runs tasks in the background, and keeps their results."""

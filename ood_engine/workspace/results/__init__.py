@@ -1,0 +1,1 @@
+"""The results of tasks, put together as pages show them."""

@@ -1,0 +1,112 @@
+"""One image of an analysis, explained. Importing this loads PyTorch."""
+
+import functools
+from functools import cached_property
+
+import numpy as np
+
+from ood_engine.data.roles import Role
+from ood_engine.explain import regions
+from ood_engine.explain.explainer import Explainer
+from ood_engine.explain.quality import Reading
+from ood_engine.workspace.results.analysis import Analysis
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+
+_TYPICAL_OF = 500
+_FAINTEST = 0.15
+
+
+class _ModelView:
+    """What the model makes of an image, which no method or threshold changes."""
+
+    def __init__(self, analysis: Analysis, row: int) -> None:
+        self._analysis, self._row, self._explainer = analysis, row, _explainer(analysis)
+        self.features = np.array(analysis.features[row])
+        self.neighbours = self._explainer.neighbours(self.features, regions.MATCHES, but=row)
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        return self._explainer.pixels(self._analysis.item(self._row))
+
+    @cached_property
+    def heat(self) -> np.ndarray:
+        return self._explainer.heat(self.pixels, list(self.neighbours))
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return self._explainer.standard.readings(self.pixels)
+
+
+_view = functools.lru_cache(maxsize=4)(_ModelView)
+
+
+class Inspection:
+    def __init__(self, verdicts: StudyVerdicts, row: int) -> None:
+        self.verdicts, self.row = verdicts, row
+        self._analysis = verdicts.analysis
+        self._explainer, self._view = _explainer(self._analysis), _view(self._analysis, row)
+        self.neighbours = self._view.neighbours
+
+    def top_classes(self) -> dict[str, float]:
+        return self._explainer.top_classes(self._view.features)
+
+    def p_values(self) -> dict[str, float]:
+        """By the title of each method. A reference image has none unless it was held out."""
+        found = {
+            method.title: float(method.calibration.p_values(method.scores[self.row]))
+            for method in self._analysis.methods.values()
+        }
+        return {title: p for title, p in found.items() if not np.isnan(p)}
+
+    def uncertainties(self) -> dict[str, tuple[float, float]]:
+        """(data, distributional), of this image and, to compare with, of typical ones."""
+        verdicts = self.verdicts
+        known = "typical known" if verdicts.known.any() else "typical reference"
+        peers = {
+            known: verdicts.known if verdicts.known.any() else ~verdicts.judged,
+            "typical novel": verdicts.novel,
+        }
+        found = {"this image": self._explainer.uncertainty(self._view.features[None])}
+        for name, mask in peers.items():
+            if len(rows := np.flatnonzero(mask)):
+                sample = self._analysis.features[rows[:: 1 + len(rows) // _TYPICAL_OF]]
+                found[name] = self._explainer.uncertainty(sample)
+        return found
+
+    @property
+    def pixels(self) -> np.ndarray:
+        return self._view.pixels
+
+    def heat(self) -> np.ndarray:
+        """Every image has a worst region, so the heat is full only if the image is flagged."""
+        p_value = np.nan_to_num(self.verdicts.p_values[self.row], nan=1.0)
+        weight = np.clip(np.log(p_value) / np.log(self.verdicts.false_alarm), _FAINTEST, 1)
+        return weight * self._view.heat
+
+    @property
+    def readings(self) -> list[Reading]:
+        return self._view.readings
+
+    def diagnosis(self) -> tuple[str, str]:
+        """Poor picture or something new: a heading, and the reason."""
+        flaws = " and ".join(reading.flaw for reading in self.readings if reading.flaw)
+        flagged = self.verdicts.flagged[self.row]
+        if not flaws:
+            usual = "Its exposure, sharpness and noise are like the reference's"
+            if flagged:
+                cause = (
+                    "so the cause is what it shows: a new thing, or a known one in a new setting"
+                )
+                return "Looks like something new", f"{usual}, {cause}."
+            return "A sound picture", f"{usual}."
+        poor = f"It is {flaws}, beyond 99 of 100 reference images."
+        if flagged:
+            advice = "That alone can raise the score, so judge it on a better picture if you can."
+            return "May be a poor picture of something known", f"{poor} {advice}"
+        return "A poor picture", poor
+
+
+@functools.lru_cache(maxsize=2)
+def _explainer(analysis: Analysis) -> Explainer:
+    features = analysis.features[analysis.in_role(Role.REFERENCE)]
+    return Explainer(analysis.model, features, analysis.item)

@@ -1,0 +1,1 @@
+"""What a user has set up and decided. None of it can be recomputed, so none is cleaned up."""

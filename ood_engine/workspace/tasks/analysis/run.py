@@ -1,0 +1,123 @@
+"""The work of an analysis. Importing this loads PyTorch."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from ood_engine.calibration import fitting
+from ood_engine.data.image_table import JudgedImages
+from ood_engine.data.roles import Role
+from ood_engine.data.sources import require_images
+from ood_engine.errors import UserError, one_line
+from ood_engine.evaluation import judge_images, with_scores
+from ood_engine.models.model import Model
+from ood_engine.models.spec import ModelSpec
+from ood_engine.scorers import SCORERS, Reference, Scorer, make_scorer
+from ood_engine.storage import bundle
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.study.sets import open_files
+from ood_engine.workspace.tasks.analysis.request import (
+    Check,
+    FirstScores,
+    Fit,
+    FitResult,
+    Judge,
+    JudgeResult,
+    MethodInfo,
+)
+
+_FIRST_SCORES = 5000
+
+
+def fit(task: Fit, job: Job[FitResult]) -> FitResult:
+    job.progress("Listing the images", 0, 0)
+    reference = require_images(open_files(task.reference, Role.REFERENCE), "the reference")
+    calibration = open_files(task.calibration, Role.CALIBRATION) if task.calibration else None
+    unsuited, on_request, checks = {}, {}, []
+
+    def choose_scorers(among: Reference) -> list[Scorer]:
+        for name, scorer in SCORERS.items():
+            if why := scorer.why_not(among):
+                unsuited[name] = (scorer.title, why)
+            elif getattr(scorer, "costly", False) and name not in task.costly_methods:
+                on_request[name] = scorer.title
+        names = [name for name in SCORERS if name not in unsuited and name not in on_request]
+        return [make_scorer(name, **task.options.get(name, {})) for name in names]
+
+    def publish(found: fitting.ReferenceCheck) -> None:
+        checks.append(Check(found.accuracy, list(found.warnings)))
+        job.publish(checks[-1])
+
+    spec = ModelSpec(**task.model.spec)
+    fitted = fitting.fit(
+        spec, reference, choose_scorers, calibration, progress=job.progress, on_check=publish
+    )
+    job.progress("Saving", 0, 0)
+    model, separate = fitted.model, fitted.calibration_images
+    model.save(job.folder / "fitted.model")
+    save_scorers(job.folder / "scorers", [method.scorer for method in fitted.methods])
+    scores = np.stack([method.reference_scores for method in fitted.methods], axis=1)
+    judged = with_scores(model, fitted.fitted_on, fitted.images, scores)
+    judged.rows["label"] = fitted.labels
+    seen = {*fitted.images.digests, *(model.trained_on or ())}
+    return FitResult(
+        model_file=job.folder / "fitted.model",
+        scorers_file=job.folder / "scorers",
+        classes=list(model.classes),
+        white=model.white,
+        has_own_head=not model.probed,
+        notes=model.notes,
+        check=checks[-1],
+        methods=[MethodInfo.of(method.scorer, method.calibration) for method in fitted.methods],
+        unsuited=unsuited,
+        on_request=on_request,
+        reference=dataclasses.replace(judged, skipped=fitted.skipped["reference"]),
+        calibration_features=separate.distinct(without=seen).features if separate else None,
+        calibration_skipped=fitted.skipped.get("calibration", []),
+        fitted_on=np.array(sorted(fitted.fitted_on), dtype="S"),
+    )
+
+
+def judge(task: Judge, job: Job[JudgeResult]) -> JudgeResult:
+    job.progress("Listing the images", 0, 0)
+    try:
+        images = require_images(open_files(task.files, task.role), "it")
+    except (UserError, OSError) as error:
+        return JudgeResult(JudgedImages.empty([]), one_line(error))
+    fitted = job.run_part(task.fit)
+    model = load_model(fitted.model_file)
+    scorers = list(load_scorers(fitted.scorers_file, model).values())
+    made_from = {*fitted.fitted_on.astype(str).tolist(), *(model.trained_on or ())}
+    chunks: list[JudgedImages] = []
+    done = 0
+    for chunk in judge_images(
+        model, scorers, made_from, images, job.progress, f"{task.role} images"
+    ):
+        chunks.append(chunk)
+        if len(chunk.rows) and done < _FIRST_SCORES:
+            job.publish(FirstScores(JudgedImages.join(chunks).scores))
+        done += len(chunk.rows)
+    return JudgeResult(JudgedImages.join(chunks))
+
+
+@functools.lru_cache(maxsize=2)
+def load_model(file: Path) -> Model:
+    return Model.load(file)
+
+
+def save_scorers(file: Path, scorers: list[Scorer]) -> None:
+    tensors: bundle.Tensors = {}
+    for scorer in scorers:
+        tensors |= bundle.nest(scorer.name, scorer.state)
+    bundle.write(file, "scorers", {"scorers": [scorer.describe() for scorer in scorers]}, tensors)
+
+
+def load_scorers(file: Path, model: Model) -> dict[str, Scorer]:
+    description, tensors = bundle.read(file, "scorers")
+    tensors = {name: tensor.to(model.encoder.device) for name, tensor in tensors.items()}
+    return {
+        each["name"]: Scorer.restore(each, bundle.unnest(each["name"], tensors))
+        for each in description["scorers"]
+    }

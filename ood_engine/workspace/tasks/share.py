@@ -1,0 +1,51 @@
+"""The report of a study."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ood_engine.workspace.jobs.job import Job
+from ood_engine.workspace.jobs.task import Lane, Task
+from ood_engine.workspace.results.analysis import MethodId
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+
+
+@dataclass(frozen=True)
+class Report:
+    file: Path
+
+
+@dataclass(frozen=True)
+class MakeReport(Task[Report]):
+    method: MethodId
+    false_alarm: float
+    set_names: dict[str, str]  # by id
+    title: str
+    umap: bool = False
+    robustness: bool = False
+
+    @classmethod
+    def of(
+        cls, verdicts: StudyVerdicts, title: str, umap: bool = False, robustness: bool = False
+    ) -> "MakeReport":
+        names = {key.id: key.name for key in verdicts.analysis.parts}
+        return cls(verdicts.method.id, verdicts.false_alarm, names, title, umap, robustness)
+
+    @property
+    def lane(self) -> Lane:
+        return "map" if self.umap else "long"
+
+    def run(self, job: Job[Report]) -> Report:
+        from ood_engine.report.page import write_report
+
+        job.progress("Loading the detector", 0, 0)
+        verdicts = StudyVerdicts.open(self.method, self.false_alarm, self.set_names)
+        write_report(
+            file := job.folder / "report.html",
+            verdicts.detector(),
+            verdicts,
+            title=self.title,
+            umap=self.umap,
+            damaged_images=None if self.robustness else 0,
+            progress=job.progress,
+        )
+        return Report(file)

@@ -1,0 +1,134 @@
+"""A study's models, and adding one: pretrained, or from a file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from ood_engine.common import text
+from ood_engine.errors import UserError, one_line
+from ood_engine.serving.access import model_source, server_path
+from ood_engine.workspace.study import adding, store
+from ood_engine.workspace.study.study import Study, StudyModel
+from ood_engine.workspace.study.uploads import store_file
+from pages.common import dialogs, editing, staging, state
+from pages.views.data import checkpoint_form
+
+_PRETRAINED = {
+    "dinov2-small": "the best for photos; 88 MB",
+    "resnet18": "four times as fast; 47 MB",
+    "resnet50": "103 MB",
+    "mobilenetv3": "the fastest; 10 MB",
+}
+_PUBLISHED, _UPLOAD, _SERVER = _WAYS = ["Pretrained", "Your file", "Server"]
+_SAVED = (".model", ".detector")  # these carry their own particulars
+
+
+def list_models(study: Study) -> None:
+    with st.container(border=True, gap=None, key="models"):
+        for model in study.models:
+            with st.container(horizontal=True, vertical_alignment="center", gap="small"):
+                _line(study, model)
+
+
+def _line(study: Study, model: StudyModel) -> None:
+    badge = " :blue-badge[in use]" if model.id == study.model_id else ""
+    st.markdown(f"**{text.markdown(model.name)}**{badge}", width="stretch")
+    if model.id != study.model_id:
+        use = state.change(Study.use_model, model.id)
+        st.button("Use", state.key(f"use-model-{model.id}"), type="tertiary", on_click=use)
+    pressed = st.button("Edit", key := state.key(f"edit-model-{model.id}"), type="tertiary")
+    dialogs.offer(key, "Edit the model", pressed, _edit, study.id, model)
+    if len(study.models) > 1:
+        consequence = "If it was uploaded or trained here, its file is deleted for good."
+        remove = state.change(Study.remove_model, model.id)
+        editing.remove_button("model", model.id, consequence, remove)
+
+
+def add(study: Study) -> None:
+    turn = staging.turn(study, "model")
+    way = st.segmented_control("From", _WAYS, default=_PUBLISHED, required=True, key="model-way")
+    try:
+        if way != _UPLOAD:
+            staging.staged(study, "model")
+        if way == _PUBLISHED:
+            _pretrained(turn)
+        elif path := _uploaded(study, turn) if way == _UPLOAD else _typed(turn):
+            _from_file(path, turn)
+    except (UserError, OSError) as error:
+        st.error(text.markdown(one_line(error)), icon=":material/error:")
+
+
+def _pretrained(turn: str) -> None:
+    name = st.selectbox(
+        "Name",
+        list(_PRETRAINED),
+        index=None,
+        format_func=lambda name: f"{name} ({_PRETRAINED[name]})" if name in _PRETRAINED else name,
+        accept_new_options=True,
+        placeholder="Choose, or type a timm or torchvision name",
+        key=f"name-{turn}",
+    )
+    if st.button("Use this model", disabled=not name) and name:
+        _add(name, {"source": _checked(model_source(name))})
+
+
+def _uploaded(study: Study, turn: str) -> Path | None:
+    file = st.file_uploader("A checkpoint, or a saved .detector or .model", key=f"file-{turn}")
+    paths = staging.staged(
+        study, "model", [file] if file else [], lambda s, files: [store_file(s, f) for f in files]
+    )
+    return paths[0] if paths else None
+
+
+def _typed(turn: str) -> Path | None:
+    typed = st.text_input("Path of a checkpoint, .detector or .model", key=f"path-{turn}")
+    if typed.strip() and server_path(typed).is_dir():
+        raise UserError("That is a folder. Name the file of the weights.")
+    return server_path(typed) if typed.strip() else None
+
+
+def _from_file(path: Path, turn: str) -> None:
+    with st.form(f"checkpoint-{turn}", border=False, enter_to_submit=False):
+        typed = None if path.suffix in _SAVED else checkpoint_form.ask({}, turn)
+        if st.form_submit_button("Use this model", type="primary"):
+            _add(
+                path.stem, {"source": str(path)} | (checkpoint_form.parsed(typed) if typed else {})
+            )
+
+
+def _checked(source: str) -> str:
+    """Refuse a mistyped name here, before it could become the study's model."""
+    if source not in _PRETRAINED and not Path(source).is_file():
+        with st.spinner("Looking the name up"):
+            from ood_engine.models import architectures  # loads PyTorch
+
+            architectures.find(source)
+    return source
+
+
+def _add(name: str, spec: dict[str, Any]) -> None:
+    with store.edit(state.study_id()) as study:
+        adding.use_model(study, name, spec)
+    staging.clear("model")
+    st.rerun()
+
+
+def _edit(study_id: str, model: StudyModel) -> None:
+    with st.form("edit-model", border=False, enter_to_submit=False):
+        name = st.text_input("Name", model.name)
+        is_checkpoint = "architecture" in model.spec
+        typed = checkpoint_form.ask(model.spec, f"edit-{model.id}") if is_checkpoint else None
+        if st.form_submit_button("Save", type="primary"):
+            with store.edit(study_id) as study:
+                study.rename(model.id, name)
+                if typed:
+                    fields = checkpoint_form.parsed(typed)
+                    study.find_model(model.id).spec = {"source": model.spec["source"]} | fields
+            dialogs.finish()
+
+
+def vouch_unseen(model_id: str) -> Callable[[], None]:
+    """Return a callback that records that a model has not seen the reference."""
+    return state.change(lambda study: study.find_model(model_id).spec.update(unseen_reference=True))

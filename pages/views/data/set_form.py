@@ -1,0 +1,85 @@
+"""Adding images to a study, after showing what was understood."""
+
+import time
+from pathlib import Path
+
+import streamlit as st
+
+from ood_engine.common import text
+from ood_engine.data.roles import Role
+from ood_engine.errors import UserError, one_line
+from ood_engine.serving.access import server_path
+from ood_engine.workspace.study import adding
+from ood_engine.workspace.study.sets import Files
+from ood_engine.workspace.study.study import Study
+from pages.common import staging
+from pages.views.data import catalogue_form, set_list
+
+_FILES, _FOLDER, _SERVER, _CATALOGUE = _WAYS = ["Files or a zip", "Folder", "Server", "Catalogue"]
+_JOINS = "They join the present reference. For a different one, start a new study."
+
+
+def show(study: Study) -> None:
+    turn = staging.turn(study, "images")
+    way = st.segmented_control("From", _WAYS, default=_FILES, required=True, key="way")
+    if way in (_SERVER, _CATALOGUE):
+        staging.staged(study, "images")
+    if way == _CATALOGUE:
+        catalogue_form.show(study)
+        return
+    role = st.pills(
+        "What are they?",
+        list(Role),
+        default=Role.INCOMING if study.reference else Role.REFERENCE,
+        required=True,
+        key=f"role-{turn}",
+        wrap=True,
+    )
+    st.caption(_JOINS if role == Role.REFERENCE and study.reference else role.description)
+    try:
+        paths = _typed(turn) if way == _SERVER else _uploaded(study, turn, way == _FOLDER)
+        if paths:
+            _confirm(study, role, paths, turn)
+    except (UserError, OSError) as error:
+        st.error(text.markdown(text.without_flags(one_line(error))), icon=":material/error:")
+
+
+def _confirm(study: Study, role: Role, paths: list[Path], turn: str) -> None:
+    flat, label = adding.without_class(study, role, paths), None
+    if flat:
+        names = text.markdown(text.some(Path(each.path).stem for each in flat))
+        st.info(f"The reference will have classes, but the images of {names} have none.")
+        present = study.reference.open().class_counts if study.reference else {}
+        label = st.selectbox(
+            "Their class",
+            list(present),
+            index=None,
+            placeholder="Choose one, or type a new name",
+            accept_new_options=True,
+            key=f"class-{turn}",
+        )
+        if not label:
+            return
+    files = [Files(str(path), label if Files(str(path)) in flat else None) for path in paths]
+    found = set_list.understand(files, role, time.time() - 10)
+    st.success(text.markdown(f"Found {found.summary}."))
+    set_list.details(found)
+    if st.button(f"Add as {role}", key=f"add-{turn}", type="primary"):
+        adding.add_images(study.id, role, paths, label)
+        staging.clear("images")
+        st.rerun()
+
+
+def _typed(turn: str) -> list[Path]:
+    label = "Path of a folder, zip, CSV list, Parquet or .npz file"
+    typed = st.text_input(label, key=f"path-{turn}")
+    return [server_path(typed)] if typed.strip() else []
+
+
+def _uploaded(study: Study, turn: str, is_folder: bool) -> list[Path]:
+    files = st.file_uploader(
+        "A folder" if is_folder else "Images, zips, Parquet, .npz arrays or a CSV list",
+        accept_multiple_files="directory" if is_folder else True,
+        key=f"files-{is_folder}-{turn}",
+    )
+    return staging.staged(study, "images", files)

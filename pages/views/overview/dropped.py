@@ -1,0 +1,38 @@
+"""A verdict on one dropped image, which is not stored."""
+
+import streamlit as st
+
+from ood_engine.common import text
+from ood_engine.data.decode import decode
+from ood_engine.verdicts import rarity
+from ood_engine.workspace.results.verdicts import StudyVerdicts
+
+
+def show(verdicts: StudyVerdicts) -> None:
+    if verdicts.rows.kind.iat[0] == "features":
+        st.caption("This study holds precomputed features, so it cannot look at an image.")
+        return
+    upload = st.file_uploader("Drop an image here", key="dropped")
+    if upload is None:
+        return
+    with st.spinner("Looking at it"):
+        row = verdicts.detector().score(upload.getvalue(), cached=False).iloc[0]
+    if isinstance(row.error, str):
+        st.error(text.markdown(f"{upload.name}: {row.error}."))
+        return
+    picture, words = st.columns([1, 2])
+    preview = decode(upload.getvalue(), 256, verdicts.analysis.fit.white)
+    preview.thumbnail((400, 400))
+    picture.image(preview, width="stretch")
+    with words:
+        badge(row.flagged)
+        st.write(rarity(row.p_value))
+        if isinstance(row.prediction, str):
+            st.caption(f"The classifier says {text.markdown(row.prediction)}.")
+
+
+def badge(flagged: bool) -> None:
+    if flagged:
+        st.badge("Flagged as unfamiliar", icon=":material/flag:", color="red")
+    else:
+        st.badge("Looks familiar", icon=":material/check:", color="blue")
