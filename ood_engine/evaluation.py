@@ -77,8 +77,9 @@ def judge(
         named.insert(0, ("the known set" if taken else "known", Role.KNOWN, known))
     if not named or len({name for name, _, _ in named}) < len(named):
         raise UserError("Give at least one set of images to judge, each with a name of its own.")
+    takes_rows = not detector.model.encoder.takes_images
     listed = {
-        NamedSet(str(number), name, role): require_images(source, name)
+        NamedSet(str(number), name, role): require_images(source, name, as_features=takes_rows)
         for number, (name, role, source) in enumerate(named)
     }
     parts = {}

@@ -3,10 +3,13 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from ood_engine import Detector
+from ood_engine.calibration import fitting
+from ood_engine.calibration.strangers import Strangers
 from ood_engine.storage import bundle
 from ood_engine.storage.files import read_json
 from ood_engine.workspace.jobs import runner
@@ -58,7 +61,10 @@ def test_an_exported_detector_judges_as_it_did(released, name):
     pd.testing.assert_frame_equal(found, expected, rtol=1e-2, atol=1e-3)
 
 
-def test_a_whole_study_scores_as_it_did_with_each_model_and_with_overlap(released):
+def test_a_whole_study_scores_as_it_did_with_each_model_and_with_overlap(released, monkeypatch):
+    # That release fitted on every reference image, however odd.
+    nobody = np.empty(0, int)
+    monkeypatch.setattr(fitting, "find_strangers", lambda *_: Strangers(nobody, nobody))
     study = store.load("discs")
     expected = read_json(released / "knn-scores.json")
     assert [model.base for model in study.models] == [None, study.models[0].id]

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
+from ood_engine.common import text
 from ood_engine.data import arrays, confine, content, deep
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.errors import UserError
@@ -138,7 +139,9 @@ def _class_names(spec: ModelSpec, model: Model, reference: ImageSet) -> tuple[st
             raise UserError(
                 f"The model has {wanted} classes, but got {len(set(names))} different names."
             )
-        return names
+        # A typed "Galia Melon" means the folder Galia-Melon.
+        respelt = tuple(text.respell(names, reference.class_counts).values())
+        return respelt if len(set(respelt)) == wanted else names
     numbers = tuple(map(str, range(wanted)))
     # Folders are sorted by name, as torchvision's ImageFolder does.
     found = reference.class_order or list(reference.class_counts)

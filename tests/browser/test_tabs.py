@@ -44,6 +44,8 @@ def test_removing_a_set_of_a_deleted_study_changes_no_other(page, url, study, sh
 def test_loose_photos_get_a_class_and_can_be_removed_alone(page, url, study, shapes):
     page.goto(f"{url}/data")
     form = page.get_by_test_id("stColumn").filter(has_text="Add images")
+    expect(page.get_by_text("Ready: see the results")).to_be_visible()
+    settle(page)
     form.get_by_text("reference", exact=True).last.click()
     settle(page)
     form.locator("input[type=file]").set_input_files(sorted(shapes.glob("novel/white/*"))[:4])

@@ -14,8 +14,8 @@ from torchvision.datasets import Flowers102, utils
 from ood_engine import UserError
 from ood_engine.data import catalogue
 from ood_engine.data.sources import open_images
-from ood_engine.workspace.jobs import runner, worker
-from ood_engine.workspace.study.study import Study
+from ood_engine.workspace.jobs import runner
+from ood_engine.workspace.study import store
 from ood_engine.workspace.tasks import catalogue as fetching
 from tests.inputs import flat, greys, write_zip
 
@@ -173,15 +173,15 @@ def test_failed_downloads_say_so_and_leave_nothing_in_the_way(internet, served, 
 
 def test_the_job_fills_the_study(internet, served, monkeypatch):
     monkeypatch.setattr(runner, "warm", lambda lane: None)
-    study = Study.create("Things")
-    job = fetching.request(study, "CIFAR-10", None)
+    study = store.create("Things")
+    job = fetching.start(study, "CIFAR-10", None)
     internet.clear()
-    worker.run(job)
+    runner.run_here(job)
     assert "offline" in fetching.pending(study).status.error
     internet |= served
     runner.retry(job)
-    worker.run(job)
-    study = Study.load(study.id)
+    runner.run_here(job)
+    study = store.load(study.id)
     assert {spec.role: len(spec.open()) for spec in study.sets} == {
         "reference": 4,
         "known": 2,

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import xxhash
 
-from ood_engine.data import confine, folder, limits, manifest
-from ood_engine.data.layout import is_system
+from ood_engine.data import confine, folder, limits, tables
+from ood_engine.data.names import is_system
 from ood_engine.data.opened import stamp
+from ood_engine.data.sources import open_images
 from ood_engine.errors import UserError
 from ood_engine.storage.files import locate
 
@@ -21,7 +22,7 @@ def fingerprint(source: str, since: float) -> str:
     if not confine.allows(path):
         return confine.OUTSIDE
     own = "" if path.is_dir() else _stamp(str(path))
-    if not (path.is_dir() or path.suffix.lower() in manifest.SUFFIXES):
+    if not (path.is_dir() or path.suffix.lower() in tables.SUFFIXES):
         return own
     if _taken.get((source, own), (-1,))[0] < since:
         began = time.time()
@@ -33,7 +34,7 @@ def fingerprint(source: str, since: float) -> str:
 def _files(path: Path) -> list[str]:
     try:
         if not path.is_dir():
-            return [item.path for item in manifest.scan(path).items]
+            return [item.path for item in open_images(path).items]
         entries = itertools.islice(folder.walk(str(path)), limits.MAX_ENTRIES + 1)
         return sorted(e.item.path for e in entries if not (e.problem or is_system(e.parts[-1])))
     except (UserError, OSError):  # the analysis will say what is wrong

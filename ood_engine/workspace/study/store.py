@@ -10,6 +10,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from ood_engine.data.opened import close_files
 from ood_engine.errors import UserError
 from ood_engine.storage import records
 from ood_engine.storage.files import read_json, workspace_root, write_json
@@ -108,6 +109,7 @@ def delete(study_id: str) -> None:
 
 
 def _delete_folder(folder: Path) -> None:
+    close_files(folder)  # Windows cannot delete an open zip
     shutil.rmtree(folder, ignore_errors=True)
 
 

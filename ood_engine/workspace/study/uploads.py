@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from ood_engine.data import manifest
-from ood_engine.data.layout import IMAGE_SUFFIXES, is_system
-from ood_engine.data.sources import COLLECTIONS
+from ood_engine.data import tables
+from ood_engine.data.download import COLLECTIONS
+from ood_engine.data.names import IMAGE_SUFFIXES, is_system
 from ood_engine.errors import UserError
 from ood_engine.storage.files import atomic
 from ood_engine.workspace.study import store
@@ -41,7 +41,7 @@ def store_images(study: Study, uploads: Sequence[Upload]) -> list[Path]:
     loose: list[Upload] = []
     for upload in uploads:
         # A list of classes, and whatever lies in a folder of images, stays with those images.
-        stays = has_images and ("/" in upload.name or upload.suffix in manifest.SUFFIXES)
+        stays = has_images and ("/" in upload.name or upload.suffix in tables.SUFFIXES)
         if stays or upload.suffix not in COLLECTIONS:
             loose.append(upload)
         else:

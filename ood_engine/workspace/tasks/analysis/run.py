@@ -41,7 +41,7 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         for name, scorer in SCORERS.items():
             if why := scorer.why_not(among):
                 unsuited[name] = (scorer.title, why)
-            elif getattr(scorer, "costly", False) and name not in task.costly_methods:
+            elif scorer.costly and name not in task.costly_methods:
                 on_request[name] = scorer.title
         names = [name for name in SCORERS if name not in unsuited and name not in on_request]
         return [make_scorer(name, **task.options.get(name, {})) for name in names]
