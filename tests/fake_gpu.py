@@ -2,6 +2,7 @@
 
 Its tensors are ordinary ones whose storage is marked. They report the device `cpu:1`, and obey a
 real GPU's rules: they mix with the CPU's only as CUDA allows, and do not convert to NumPy.
+As Apple's GPU it also lacks float64 and some of linear algebra.
 """
 
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 GPU = torch.device("cpu", 1)
 # They take tensors of either device, and their results follow the first argument.
 _FOLLOW_THE_FIRST = {"copy_", "_has_compatible_shallow_copy_type", "view_as", "expand_as"}
+_NOT_ON_APPLE = {"linalg_qr", "linalg_eigh", "linalg_eigvalsh", "linalg_lstsq"}  # in PyTorch 2.10
 _INDEXING = {"__getitem__", "__setitem__"}
 
 
@@ -59,10 +61,16 @@ def _must_agree(name, args, kwargs):
 
 
 class _FakeGpu(TorchFunctionMode):
+    def __init__(self, is_apple):
+        super().__init__()
+        self.is_apple = is_apple
+
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
         if function == Tensor.device.__get__:
             return GPU if is_on_gpu(args[0]) else function(*args)
+        if function == Tensor.is_mps.__get__:
+            return self.is_apple and is_on_gpu(args[0])
         if name in ("numpy", "__array__") and is_on_gpu(args[0]) and not kwargs.get("force"):
             raise MixedDevices("A tensor on the GPU cannot be converted to NumPy.")
 
@@ -81,6 +89,9 @@ class _FakeGpu(TorchFunctionMode):
         moves = _stated_device(name, args, kwargs) is not None
 
         def placed(tensor):
+            is_missing = name in _NOT_ON_APPLE or tensor.dtype == torch.float64
+            if wanted and self.is_apple and is_missing:
+                raise MixedDevices(f"Apple's GPUs cannot do {name} in {tensor.dtype}.")
             is_shared = tensor.untyped_storage() in given or name in ("as_tensor", "asarray")
             if moves and is_shared and is_on_gpu(tensor) != wanted:
                 tensor = tensor.clone()  # a move between devices copies
@@ -100,11 +111,11 @@ class _Generator(torch.Generator):
 
 
 @contextmanager
-def fake_gpu():
+def fake_gpu(is_apple=False):
     """Within it, and in this thread, OOD Lens chooses the pretended GPU."""
     with (
         mock.patch.dict("os.environ", OOD_LENS_DEVICE=str(GPU), OOD_LENS_PRECISION="fp32"),
         mock.patch.object(torch, "Generator", _Generator),
-        _FakeGpu(),
+        _FakeGpu(is_apple),
     ):
         yield

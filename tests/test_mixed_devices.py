@@ -21,7 +21,7 @@ from tests.training import setups
 
 @pytest.fixture(autouse=True)
 def on_the_fake_gpu():
-    with fake_gpu():
+    with fake_gpu(is_apple=True):  # the stricter kind
         yield
 
 
@@ -37,6 +37,7 @@ def test_the_stand_in_has_the_rules_of_a_gpu():
         lambda: there + here,
         lambda: torch.cat([there, here]),
         lambda: layer(here),
+        there.double,
         lambda: here[rows.to(GPU)],
         lambda: there.__setitem__(rows, here[:2]),
         lambda: np.asarray(there),
@@ -95,3 +96,8 @@ def test_explaining_an_image(shapes):
     neighbours = explainer.neighbours(reference.features[0], 3)
     assert next(iter(neighbours)) == 0
     assert explainer.heat(explainer.pixels(reference.items[0]), list(neighbours)).shape == (32, 32)
+
+
+def test_vim_with_fewer_images_than_features(tmp_path):
+    reference = samples.write_features(tmp_path / "rows.npz", *samples.clusters([15] * 3, 200))
+    assert Detector.fit(reference, method="vim").score(reference).score.notna().all()

@@ -48,7 +48,9 @@ def _main_axes(points: Tensor, dimensions: int) -> Tensor:
     few_points = len(points) < points.shape[1]
     moment = points @ points.T if few_points else points.T @ points
     axes = torch.linalg.eigh(precise(moment)).eigenvectors.flip(1)[:, :dimensions].to(points)
-    return (torch.linalg.qr(points.T @ axes).Q if few_points else axes).contiguous()
+    if few_points:  # `precise` also leaves Apple's GPUs, which lack QR in PyTorch 2.10
+        axes = torch.linalg.qr(precise(points.T @ axes)).Q.to(points)
+    return axes.contiguous()
 
 
 def _residual(points: Tensor, main: Tensor) -> Tensor:
