@@ -5,6 +5,7 @@ python -m benchmarks.stress [--model resnet18]
 
 import argparse
 import os
+import re
 import resource
 import signal
 import socket
@@ -42,7 +43,8 @@ def write_bitmap(path: Path, seed: int, width: int = 6000, height: int = 4000) -
 
 def peak_megabytes(process: subprocess.Popen) -> int:
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) // 1000
+    found = re.search(r"VmHWM:\s*(\d+)", status)  # gone once the process has ended
+    return int(found[1]) * 1024 // 10**6 if found else 0
 
 
 def seconds_to_stop(process: subprocess.Popen, number: int) -> str:
@@ -56,13 +58,17 @@ def score_under_a_cap(title: str, detector: Path, images: Path) -> None:
     out = detector.with_name("scores.csv")
     process = subprocess.Popen([*COMMAND, "score", detector, images, "--out", out])
     resource.prlimit(process.pid, resource.RLIMIT_DATA, (CAP, CAP))
-    _, status, usage = os.wait4(process.pid, 0)
-    scored = 0 if status else pd.read_csv(out).score.count()
-    row(f"`score`, {title}, 4 GB cap", f"{scored} scored; peak {usage.ru_maxrss // 1000:,} MB")
+    peak = 0
+    while process.poll() is None:
+        peak = max(peak, peak_megabytes(process))
+        time.sleep(0.05)
+    scored = 0 if process.returncode else pd.read_csv(out).score.count()
+    row(f"`score`, {title}, 4 GB cap", f"{scored} scored; peak {peak:,} MB")
 
 
 def interrupt_scoring(detector: Path, images: Path) -> None:
-    with cold_workspace(), subprocess.Popen([*COMMAND, "score", detector, images]) as process:
+    line = [*COMMAND, "score", detector, images]
+    with cold_workspace(), subprocess.Popen(line, stdout=subprocess.DEVNULL) as process:
         while psutil.Process(process.pid).io_counters().read_chars < 10**9:
             time.sleep(0.05)
         row("Ctrl-C among those files", seconds_to_stop(process, signal.SIGINT))
