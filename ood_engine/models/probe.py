@@ -15,6 +15,9 @@ PENALTY = 3e-3
 _WITHIN_SHARE = 0.2
 _STEPS = 60
 _MEMORY = 8
+# A guess at p (1 - p), the curvature of the loss in one logit, and at its sum over all classes.
+_CURVATURE, _CURVATURE_OF_ALL = 0.02, 0.7
+_LOGITS_AT_ONCE = 1 << 20  # these stay in the processor's cache
 # Its threads would spin against PyTorch's.
 _SCIPY_BLAS = ThreadpoolController().select(internal_api="openblas")
 
@@ -32,14 +35,14 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int) -> LinearHead:
 
 def _minimise(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
     """L-BFGS, in coordinates where the loss is nearly round and so needs few steps."""
-    targets = F.one_hot(labels, classes).T.to(inputs)
     moment = inputs.T @ inputs / len(inputs)
-    sums = targets @ inputs
-    within = moment - (sums.T / targets.sum(dim=1).clamp_min(1)) @ sums / len(inputs)
+    sums = inputs.new_zeros(classes, inputs.shape[1]).index_add_(0, labels, inputs)
+    sizes = labels.bincount(minlength=classes).clamp_min(1)
+    within = moment - (sums.T / sizes) @ sums / len(inputs)
     within /= within.diagonal().mean().clamp_min(0.01)
     identity = torch.eye(len(moment), device=inputs.device)
     penalty = PENALTY * torch.lerp(identity, within, _WITHIN_SHARE)
-    root = torch.linalg.cholesky(0.02 * moment + penalty)
+    root = torch.linalg.cholesky(min(_CURVATURE, _CURVATURE_OF_ALL / classes) * moment + penalty)
     to_weight = torch.linalg.solve_triangular(root, identity, upper=False)
 
     def weight_of(flat: np.ndarray) -> Tensor:
@@ -47,12 +50,20 @@ def _minimise(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
         weight = weight_of(flat)
-        log_p = (weight @ inputs.T).log_softmax(dim=0)
+        loss, gradient = inputs.new_zeros(()), -sums
+        step = max(1, _LOGITS_AT_ONCE // classes)
+        for part, true in zip(inputs.split(step), labels.split(step), strict=True):
+            logits = weight @ part.T
+            logits -= logits.amax(dim=0)
+            loss -= logits.gather(0, true[None]).sum()
+            # Denormal probabilities would make the product many times slower.
+            odds = logits.clamp_min_(-30).exp_()
+            total = odds.sum(dim=0)
+            loss += total.log().sum()
+            gradient.addmm_(odds.div_(total), part)
         pull = weight @ penalty
-        loss = -(log_p * targets).sum() / len(inputs) + (pull * weight).sum() / 2
-        # Denormal probabilities would make the product many times slower.
-        errors = log_p.clamp_min(-30).exp() - targets
-        gradient = (errors @ inputs / len(inputs) + pull) @ to_weight.T
+        loss = loss / len(inputs) + (pull * weight).sum() / 2
+        gradient = (gradient / len(inputs) + pull) @ to_weight.T
         return float(loss), gradient.flatten().cpu().double().numpy()
 
     start = np.zeros(classes * inputs.shape[1])
