@@ -29,12 +29,13 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int) -> LinearHead:
     spread = centred.square().mean().sqrt().clamp_min(1e-12)
     inputs = F.pad(centred.div_(spread), (0, 1), value=1.0)
     weight = _minimise(inputs, labels, classes)
+    weight -= weight.mean(dim=0)  # as it is at the optimum, but for rounding
     scaled = weight[:, :-1] / spread
     return LinearHead.of(scaled, weight[:, -1] - scaled @ centre)
 
 
 def _minimise(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """L-BFGS, in coordinates where the loss is nearly round and so needs few steps."""
+    """Run L-BFGS, in coordinates where the loss is nearly round and so needs few steps."""
     moment = inputs.T @ inputs / len(inputs)
     sums = inputs.new_zeros(classes, inputs.shape[1]).index_add_(0, labels, inputs)
     sizes = labels.bincount(minlength=classes).clamp_min(1)

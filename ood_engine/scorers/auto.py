@@ -5,7 +5,7 @@ with the square of a step away from the reference and the logits only in proport
 lies far from everything is flagged however sure the classifier is.
 """
 
-from collections import Counter
+import math
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,13 @@ from ood_engine.scorers.reference import Reference
 from ood_engine.storage import bundle
 from ood_engine.storage.bundle import Tensors
 
-BLEND = ("knn", "mahalanobis", "rmds", "energy", "fdbd")
-_TRAINED_SHARES = 2  # of the scorer that a recipe trained for; every other member has one
+DISTANCES = ("knn", "mahalanobis", "mahalanobis++")
+BY_CLASS = ("rmds", "energy", "fdbd")
+# A distance has one share. A score by class sees only the directions that part the classes, so its
+# share is the logarithm of their number, up to a limit. That is lower for a network's own
+# classifier, which is sure of itself even on strangers.
+_MOST_SHARES_OF_PROBE, _MOST_SHARES_OF_OWN_HEAD = 2.0, 1.0
+_TRAINED_SHARES = 2.0  # more for the scorer that a recipe trained for
 
 
 class Auto(Scorer):
@@ -69,16 +74,19 @@ class Auto(Scorer):
 
 def _blend(reference: Reference) -> dict[str, Any]:
     """Return the members that suit the reference, each weighted by its held-out spread."""
-    shares = Counter(name for name in BLEND if not SCORERS[name].why_not(reference))
-    if reference.trained_for:
-        shares[reference.trained_for] = _TRAINED_SHARES
+    most = _MOST_SHARES_OF_PROBE if reference.own_head is None else _MOST_SHARES_OF_OWN_HEAD
+    by_class = min(math.log(max(reference.classes, 2)), most)
+    shares = dict.fromkeys(DISTANCES, 1.0) | dict.fromkeys(BY_CLASS, by_class)
+    shares = {name: share for name, share in shares.items() if not SCORERS[name].why_not(reference)}
+    if trained_for := reference.trained_for:
+        shares[trained_for] = shares.get(trained_for, 0.0) + _TRAINED_SHARES
     members = [SCORERS[name]().refit(reference) for name in shares]
     # On its own reference kNN has no spread at all, and would swamp the rest.
     spreads = [_spread(scores) for scores in HeldOut.of(reference).scores(members)]
     return {
         "members": [member.describe() for member in members],
         "weights": [
-            share / shares.total() / spread
+            share / sum(shares.values()) / spread
             for share, spread in zip(shares.values(), spreads, strict=True)
         ],
         "trained_for": reference.trained_for,

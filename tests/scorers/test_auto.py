@@ -4,9 +4,11 @@ import torch
 
 from ood_engine.models.heads import LinearHead
 from ood_engine.scorers import Reference, make_scorer
-from ood_engine.scorers.auto import BLEND
+from ood_engine.scorers.auto import BY_CLASS, DISTANCES
 from ood_engine.scorers.held_out import HeldOut
 from tests.samples import clusters
+
+BLEND = [*DISTANCES, *BY_CLASS]
 
 
 def members(scorer):
@@ -22,13 +24,13 @@ def test_every_member_has_about_the_same_say_on_new_images():
     reference = reference_of([100, 100, 100])
     auto = make_scorer("auto").fit(reference)
     unseen = reference.apply(torch.tensor(clusters([100] * 3, seed=5)[0]))
-    assert members(auto) == list(BLEND)
+    assert members(auto) == BLEND
     for name, weight in zip(members(auto), auto.settings["weights"], strict=True):
         assert 0.7 < len(BLEND) * weight * make_scorer(name).fit(reference)(unseen).std() < 1.5
 
 
 def test_one_class_leaves_the_distances():
-    assert members(make_scorer("auto").fit(reference_of([60]))) == ["knn", "mahalanobis"]
+    assert members(make_scorer("auto").fit(reference_of([60]))) == list(DISTANCES)
 
 
 @pytest.mark.parametrize("classes", [1, 2, 6])
