@@ -7,7 +7,7 @@ groups, or give a sample of recent images.
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ _NEAR_COPY = 0.3  # a radius; such images never judge each other, whatever their
 # Strangers score high, so only the lower part of a sample is compared: up to these quantiles.
 _LOWER_PART = np.array([0.2, 0.35, 0.5])
 # Bounds on `_match`, which is 1 for a sample that is just like the held-out images.
-_UNCOVERED, _POOR, _GOOD, _TOO_STRICT = 0.2, 0.7, 0.9, 1.5
+_UNCOVERED, _POOR, _GOOD, _CAUTIOUS, _TOO_STRICT = 0.2, 0.7, 0.9, 1.1, 1.5
 
 
 class CannotCalibrate(UserError):
@@ -85,24 +85,22 @@ class _Matcher:
 
 
 def _by_sample(look_alikes: LookAlikes, match: _Matcher) -> Choice:
-    """Take the finest grouping that the sample matches. Strangers in the sample make every match
-    worse, so a grouping beyond the usual one is taken only if that one is clearly too fine."""
-    tried: list[tuple[float, Grouping]] = []
+    """Take the grouping that the sample matches, and the coarsest if it matches several."""
 
-    def is_good(grouping: Grouping) -> bool:
-        if not grouping.supports_threshold(look_alikes.classes):
-            return False
-        tried.append((match(grouping), grouping))
-        return tried[-1][0] >= _GOOD
+    def matched(groupings: Iterable[Grouping]) -> list[tuple[float, Grouping]]:
+        return [(match(g), g) for g in groupings if g.supports_threshold(look_alikes.classes)]
 
-    if any(map(is_good, look_alikes.up_to_usual())) or match.at_most(tried[-1][0]) > _GOOD:
-        best = tried[-1][1]
-    else:
-        del tried[:-1]
-        any(map(is_good, look_alikes.coarser()))
+    tried = matched(look_alikes.up_to_usual())
+    usual = tried[-1][0]
+    # Strangers in the sample make every match worse, so go beyond the usual only on evidence.
+    if match.at_most(usual) < _GOOD:
         # Holding out whole kinds would explain any number of strangers, and then catch none.
-        fitting = [pair for pair in tried if pair[0] < _TOO_STRICT or tried[0][0] < _UNCOVERED]
-        best = max(fitting, key=lambda pair: pair[0])[1]
+        coarser = matched(look_alikes.coarser())
+        tried = tried[-1:] + [p for p in coarser if p[0] < _TOO_STRICT or usual < _UNCOVERED]
+    if good := [pair for pair in tried if pair[0] >= _GOOD]:
+        _, best = next((pair for pair in reversed(good) if pair[0] <= _CAUTIOUS), good[0])
+    else:
+        _, best = max(reversed(tried), key=lambda pair: pair[0])
     return Choice(best, "sample", warnings=_judge(match, best))
 
 
@@ -145,7 +143,7 @@ def _too_few_scenes(grouping: Grouping) -> CannotCalibrate:
         f"{text.count(round(grouping.scenes()), 'scene')}, as the frames of a slow video do, so "
         "they cannot tell how much new images will differ. Add images of other scenes to each "
         "class, or give a calibration set (--calibration). If new images will show these same "
-        "scenes, give some recent ones as a sample (--sample)."
+        "scenes, set the threshold with a sample of recent ones (--sample)."
     )
 
 

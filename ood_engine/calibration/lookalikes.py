@@ -110,7 +110,7 @@ class LookAlikes:
 
     def up_to_usual(self) -> Iterator[Grouping]:
         """Yield ever coarser groupings, from none at all to the usual one."""
-        for share in (0, 0.4, 0.55, 0.7, 0.8, 0.9):
+        for share in (0, 0.4, 0.55, 0.7, 0.8, 0.9, 0.95):
             yield self.within(share * self.radius)
         yield self.usual
 

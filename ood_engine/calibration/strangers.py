@@ -15,7 +15,7 @@ _FOLDS = 3
 _SUSPECTED = 0.1
 # (the least oddness, the largest share of the reference)
 _STRANGE, _FAR = (3, 0.03), (10, 0.02)
-_MOST_OF_A_CLASS = 1 / 3  # so that a small or varied class is never taken for strangers
+_MOST_OF_A_CLASS = 0.25  # so that a small or varied class is never taken for strangers
 _NEIGHBOUR = 0.025  # which neighbour counts, as a share of the images: beyond most strangers
 _MOST_COMPARED, _MOST_COMPARED_PER_CLASS = 2000, 4
 
@@ -29,18 +29,24 @@ class Strangers(NamedTuple):
     far_rows: np.ndarray
 
 
-def find_strangers(reference: Reference) -> Strangers:
-    """Return the few images that fit the rest of the reference far worse than the others do."""
+def find_strangers(reference: Reference, vouched: np.ndarray | None = None) -> Strangers:
+    """Return the few images that fit the rest of the reference far worse than the others do.
+
+    Images in the mask `vouched` are known to belong, and are never among them.
+    """
     count, labels = len(reference), reference.labels.cpu().numpy()
     folds = split(reference.groups, labels, _FOLDS)
-    if count * _STRANGE[1] < 1 or not folds.any():
+    vouched = np.zeros(count, bool) if vouched is None else vouched
+    if count * _STRANGE[1] < 1 or not folds.any() or vouched.all():
         return Strangers(np.empty(0, int), np.empty(0, int))
     points = reference.features if reference.own_head is None else reference.outputs.embedding
     oddness = _oddness(points, reference.labels, folds, np.ones(count, bool))
+    oddness[vouched] = -np.inf
     # Strangers of one kind vouch for each other, so look again without any of the suspects.
     trusted = np.ones(count, bool)
     trusted[_oddest(oddness, labels, -np.inf, _SUSPECTED)] = False
     oddness = _oddness(points, reference.labels, folds, trusted)
+    oddness[vouched] = -np.inf
     return Strangers(_oddest(oddness, labels, *_STRANGE), _oddest(oddness, labels, *_FAR))
 
 

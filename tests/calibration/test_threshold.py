@@ -33,7 +33,7 @@ WORLDS = {
     "bursts across folders": with_bursts_across_folders,
     "long bursts": lambda seed: photos(2, 20, shots=30, shake=0.3, seed=seed),
     "bursts of kinds in one folder": lambda seed: photos(4, 30, 4, 0.3, seed=seed).flat(),
-    "many slow clips": lambda seed: video(2, 20, 30, 0.99, seed=seed),
+    "many slow clips": lambda seed: video(2, 40, 25, 0.99, seed=seed),
     "a fixed camera": lambda seed: fixed_camera(300, 3, 0.02, seed=seed),
     "a fixed camera over two products": lambda seed: fixed_camera(300, 5, 0.05, 2, seed=seed),
 }
