@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 # For each environment, its Python and how uv chooses the versions of libraries.
 ENVIRONMENTS = {
     "lowest": ("3.11", "lowest-direct"),
-    "newest": ("3.15", "highest"),
+    "newest": ("3.14", "highest"),  # for 3.15, Ray and CleverCSV have no wheels yet
     "ubuntu": ("3.12.3", "highest"),  # Ubuntu 24.04's, whose zipfile is not safe for threads
 }
 # A package that the tests compare against would install this over the OpenCV under test.
