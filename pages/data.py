@@ -8,7 +8,7 @@ from ood_engine.workspace.study import uploads
 from ood_engine.workspace.tasks import catalogue
 from ood_engine.workspace.tasks.analysis.request import Finished, check_so_far
 from pages.common import state, waiting
-from pages.views.data import checkpoint_form, model_form, set_form, set_list, study_form
+from pages.views.data import checkpoint_form, computer, model_form, set_form, set_list, study_form
 
 
 def show_check(job: Job[Finished]) -> None:
@@ -69,3 +69,4 @@ with right:
     model_form.list_models(study)
     st.subheader("Add a model")
     model_form.add(study)
+    computer.show()

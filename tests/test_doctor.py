@@ -3,8 +3,8 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
-from ood_engine import doctor
 from ood_engine.cli import main
+from ood_engine.doctor.checks import diagnose
 from ood_engine.models import runtime
 from ood_engine.training import learner, loop
 from ood_engine.training.run import Run
@@ -25,7 +25,7 @@ class Faulty(TorchFunctionMode):
 
 
 def failed_checks():
-    return [check.title for check in doctor.diagnose().checks if not check.passed]
+    return [check.title for check in diagnose().checks if not check.passed]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -45,7 +45,7 @@ def test_the_rounding_of_half_precision_passes(monkeypatch):
     monkeypatch.setattr(runtime, "fast_dtype", on_the_gpu(torch.float16))
     monkeypatch.setattr(learner, "fast_dtype", on_the_gpu(torch.bfloat16))
     with bfloat16_cpu(), fake_gpu():
-        checks = doctor.diagnose().checks
+        checks = diagnose().checks
     assert all(check.passed for check in checks)
     assert [check.detail.startswith("0.00%") for check in checks] == [False, False, True, False]
 

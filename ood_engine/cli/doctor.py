@@ -3,7 +3,8 @@
 import argparse
 
 from ood_engine.cli import shared
-from ood_engine.doctor import diagnose, versions
+from ood_engine.doctor.checks import diagnose
+from ood_engine.doctor.diagnosis import versions
 from ood_engine.errors import UserError
 
 

@@ -48,7 +48,7 @@ def _choose(stated: str) -> DeviceChoice:
         reason = f"{faults[0]} To use it, install a build for it from pytorch.org."
         log.warning("Using the CPU. %s", reason)
     elif torch.backends.cuda.is_built():
-        reason = "PyTorch found no GPU, or no driver that is new enough."
+        reason = f"PyTorch found no GPU, or no driver that suits its CUDA {torch.version.cuda}."
     else:
         reason = "This build of PyTorch has no CUDA, and there is no Apple GPU."
     return DeviceChoice(torch.device("cpu"), reason)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ood_engine.doctor import diagnose
+from ood_engine.doctor.checks import diagnose
 from ood_engine.training import loop
 from ood_engine.training.recipes import RECIPES
 from ood_engine.training.run import Run

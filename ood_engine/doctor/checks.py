@@ -1,24 +1,21 @@
-"""Checks an installation: its versions, its device, and that the device computes as the CPU does.
+"""Compares what the default device computes with what the CPU does.
 
 The checks use small networks with random weights and generated pictures, so they download nothing.
 """
 
 import copy
 import io
-import platform
 from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import metadata
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from ood_engine import __version__
 from ood_engine.common.device import choose_device
 from ood_engine.common.progress import Progress, silent
 from ood_engine.data.sources import open_images
+from ood_engine.doctor.diagnosis import Check, Diagnosis
 from ood_engine.errors import one_line
 from ood_engine.models.architectures import Architecture
 from ood_engine.models.encoder import ImageEncoder
@@ -32,10 +29,6 @@ from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
 from ood_engine.training.settings import Settings
 
-_PACKAGES = (
-    *("torch", "torchvision", "timm", "numpy", "scipy", "pandas", "pillow"),
-    *("opencv-python-headless", "streamlit", "umap-learn"),
-)
 _CPU = torch.device("cpu")
 _PREPROCESSING = Preprocessing(32)
 _CONVNET = Architecture("builtin", "small-convnet", {"channels": 3, "width": 8, "features": 32})
@@ -43,52 +36,6 @@ _TRANSFORMER = Architecture(
     "timm", "vit_tiny_patch16_224", {"img_size": 32, "depth": 2, "num_classes": 0}
 )
 _CLASSES, _PICTURES = 3, 96
-
-
-@dataclass(frozen=True)
-class Check:
-    """One comparison of the device with the CPU. `detail` has the gap, or the error met."""
-
-    title: str
-    passed: bool
-    detail: str
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """The device in use, the reason for it, and how it did in each check."""
-
-    device: str
-    reason: str
-    checks: list[Check]
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
-
-    @property
-    def verdict(self) -> str:
-        """The result in one sentence, with what to do about a failure."""
-        if self.passed:
-            return "All checks passed."
-        if self.device == "cpu":
-            return "A check failed. Install OOD Lens again, in a fresh environment."
-        return (
-            f"Results on {self.device} cannot be trusted. Start OOD Lens with the environment "
-            "variable OOD_LENS_PRECISION=fp32, or with OOD_LENS_DEVICE=cpu if that does not help."
-        )
-
-
-def versions() -> dict[str, str]:
-    """Return the versions of OOD Lens, Python, the system and the main libraries, by name."""
-    found = {"OOD Lens": __version__, "Python": platform.python_version()}
-    found["System"] = platform.platform()
-    for package in _PACKAGES:
-        try:
-            found[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            found[package] = "not installed"
-    return found | ({"CUDA of PyTorch": torch.version.cuda} if torch.version.cuda else {})
 
 
 def diagnose(progress: Progress = silent) -> Diagnosis:

@@ -1,0 +1,1 @@
+"""Checks an installation: its versions, its device, and whether that device computes correctly."""
