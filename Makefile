@@ -2,13 +2,16 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test versions lint bench
 
 run: .venv/app-installed
 	$(BIN)/ood-lens $(ARGS)
 
 test: .venv/dev-installed
 	$(BIN)/pytest $(ARGS)
+
+versions: .venv/dev-installed
+	$(BIN)/python scripts/test_versions.py -- $(ARGS)
 
 lint: .venv/dev-installed node_modules
 	$(BIN)/ruff check .
@@ -26,6 +29,7 @@ bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.app
 	$(BIN)/python -m benchmarks.service --data $(DATA)
+	$(BIN)/python -m benchmarks.stress
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -52,7 +52,7 @@ def test_every_method_and_command_is_documented():
     for name, scorer in SCORERS.items():
         assert f"| `{name}` | {scorer.summary} |" in methods
     commands = (ROOT / "docs/cli-and-python.md").read_text("utf-8")
-    assert all(f"ood-lens {command} " in commands for command in COMMANDS)
+    assert all(re.search(f"ood-lens {command}[ `]", commands) for command in COMMANDS)
 
 
 @pytest.mark.parametrize(
