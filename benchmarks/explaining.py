@@ -42,7 +42,8 @@ def patch_hits(model: Model, explainer: Explainer, photos: list[Item], foreign: 
         top, left = rng.integers(0, size - side + 1, 2)
         pixels[top : top + side, left : left + side] = source.resize((side, side), box=middle)
         features = model.encoder(torch.tensor(pixels).permute(2, 0, 1)[None])[0].cpu().numpy()
-        heat = explainer.heat(pixels, list(explainer.neighbours(features, MATCHES)))
+        pasted = Item("pasted", kind="memory", data=pixels)
+        heat = explainer.heat(pasted, list(explainer.neighbours(features, MATCHES)), (size, size))
         y, x = np.unravel_index(heat.argmax(), heat.shape)
         hits += int(top <= y < top + side and left <= x < left + side)
     return hits

@@ -15,18 +15,27 @@ from ood_engine import __version__
 from ood_engine.calibration.fitting import Groups, ReferenceCheck, fit
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM, Calibration, check_rate
 from ood_engine.common import text
+from ood_engine.common.aims import METHOD_FOR, check_aim
 from ood_engine.common.progress import Progress, silent
-from ood_engine.data.items import report_skipped
+from ood_engine.data import content
+from ood_engine.data.items import Item, report_skipped
 from ood_engine.data.sources import Source, open_images, open_reference, require_images
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
-from ood_engine.models.extract import encode_stream, in_chunks
+from ood_engine.models.encoder import Encoder
+from ood_engine.models.extract import encode, encode_stream, in_chunks
+from ood_engine.models.heat import over_image
 from ood_engine.models.model import Model
 from ood_engine.models.spec import DEFAULT_MODEL, AnyModel
 from ood_engine.scorers import Scorer, make_scorer
+from ood_engine.scorers.patches import Patches
 from ood_engine.storage import bundle
 
 log = logging.getLogger(__name__)
+NO_HEAT_MAP = (
+    "This detector judges each picture as a whole, so it has no heat map. Fit one that looks for "
+    'flaws, or for both (--looking-for, or looking_for="flaws").'
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,6 +78,7 @@ class Detector:
         *,
         sample: Source | None = None,
         groups: Groups | None = None,
+        looking_for: str = "auto",
         progress: Progress = silent,
         **options: float,
     ) -> "Detector":
@@ -92,6 +102,9 @@ class Detector:
         groups
             Which reference images belong together, such as those of one patient, clip or day:
             the name of a list's column, "folder" for subfolders, or a name for each image.
+        looking_for
+            "kinds" for new kinds of things, "flaws" for small flaws in known things, "both", or
+            "auto" to decide from the reference. It chooses the method if that is "auto".
 
         Returns
         -------
@@ -104,6 +117,7 @@ class Detector:
         """
         check_rate(false_alarm)
         scorer = make_scorer(method, **options) if isinstance(method, str) else method
+        scorer, looking_for = _reconcile(scorer, looking_for)
         images = open_reference(reference)
         separate = (
             None if calibration is None else require_images(calibration, "the calibration set")
@@ -117,6 +131,7 @@ class Detector:
             separate,
             sample=recent,
             groups=groups,
+            looking_for=looking_for,
             progress=progress,
             on_check=_log_check,
         )
@@ -132,7 +147,10 @@ class Detector:
                 text.count(len(strangers), "image"),
                 text.some(strangers, 10),
             )
-        ((scorer, calibrated, _),) = fitted.methods
+        by_name = {found.scorer.name: found for found in fitted.methods}
+        if scorer.name == "auto":
+            log.info(fitted.aim.explain())
+        scorer, calibrated, _ = by_name.get(fitted.aim.method, fitted.methods[0])
         return cls(fitted.model, scorer, calibrated, false_alarm, fitted.fitted_on, strangers)
 
     @property
@@ -144,6 +162,11 @@ class Detector:
     def made_from(self) -> frozenset[str]:
         """Digests of every image that trained, fitted or calibrated it."""
         return self.fitted_on | (self.model.trained_on or frozenset())
+
+    @property
+    def encoder(self) -> Encoder:
+        """The encoder that gives all that the scorer needs."""
+        return self.scorer.encoder(self.model.encoder)
 
     def score(
         self, images: Source, *, progress: Progress = silent, cached: bool = True
@@ -160,16 +183,15 @@ class Detector:
         report_skipped(listed.skipped)
         if not listed:
             yield self.judge(Encoded.join([]))
-        encoder = self.model.encoder
-        batches = encode_stream(encoder, listed.items, progress, "Scoring", cached=cached)
+        batches = encode_stream(self.encoder, listed.items, progress, "Scoring", cached=cached)
         yield from map(self.judge, in_chunks(batches))
 
     def judge(self, encoded: Encoded) -> pd.DataFrame:
-        """The score columns for images that are already encoded."""
+        """The score columns for images that `self.encoder` has encoded."""
         ok = encoded.ok
         scores, predictions = np.full(len(ok), np.nan), np.full(len(ok), None)
         if ok.any():
-            outputs = self.model.outputs(encoded.features)
+            outputs = self.model.outputs(encoded.features, encoded.local)
             scores[ok] = self.scorer(outputs).cpu().numpy()
             predictions[ok] = self.model.predictions(outputs)
         values = (
@@ -182,6 +204,38 @@ class Detector:
         )
         typed = zip(self.COLUMNS.items(), values, strict=True)
         return pd.DataFrame({name: pd.array(column, dtype) for (name, dtype), column in typed})
+
+    def heat_map(self, image: Source, *, cached: bool = True) -> np.ndarray:
+        """Show where one image is unlike the reference. The detector must look for flaws.
+
+        Args:
+            image: A file's path, its bytes, a PIL image or an array.
+            cached: Whether to use the feature cache.
+
+        Returns:
+            An array of the upright image's height and width. Values above 1 are suspect: the
+            worst patches of only 1 good image in 20 reach that level.
+
+        Example:
+            >>> detector = Detector.fit("good/", looking_for="flaws")
+            >>> flaw = detector.heat_map("part.png") > 1
+        """
+        items = require_images(image, "the image").items
+        if len(items) > 1:
+            raise UserError(f"A heat map is of one image, and these are {len(items):,}.")
+        return self.heat_at(
+            items[0], content.picture(items[0], white=self.model.white).size, cached
+        )
+
+    def heat_at(self, item: Item, size: tuple[int, int], cached: bool = True) -> np.ndarray:
+        """Return the `heat_map` of an item at any width and height."""
+        if not isinstance(self.scorer, Patches):
+            raise UserError(NO_HEAT_MAP)
+        encoded = encode(self.encoder, [item], cached=cached)
+        if encoded.local is None:
+            raise UserError(f"Could not read {item.name}: {encoded.errors[0]}.")
+        preprocessing = self.model.encoder.for_images().preprocessing
+        return over_image(encoded.local[0] / self.scorer.outline_level, preprocessing, size)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         description: dict[str, Any] = {
@@ -216,6 +270,19 @@ class Detector:
             description["false_alarm"],
             bundle.unpack_digests(tensors["fitted_on"]),
         )
+
+
+def _reconcile(scorer: Scorer, looking_for: str) -> tuple[Scorer, str]:
+    """Return the scorer of whole images to fit and the aim, which a named method settles."""
+    if scorer.name == "auto":
+        return scorer, check_aim(looking_for)
+    aim = {method: aim for aim, method in METHOD_FOR.items()}.get(scorer.name, "kinds")
+    if check_aim(looking_for) not in ("auto", aim):
+        raise UserError(
+            f"The method {scorer.name} looks for {aim}, not for {looking_for}. Leave out either "
+            "the method or what to look for."
+        )
+    return make_scorer("auto") if scorer.uses_patches else scorer, aim
 
 
 def _log_check(check: ReferenceCheck) -> None:

@@ -1,6 +1,7 @@
 """A detector run over named sets of images, and measured on the known and novel ones."""
 
 import logging
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,9 +13,10 @@ from ood_engine.common.progress import Progress, silent
 from ood_engine.data.image_table import ImageTable, JudgedImages, NamedSet, item_rows
 from ood_engine.data.items import ImageSet, report_skipped
 from ood_engine.data.roles import Role
-from ood_engine.data.sources import Source, require_images
-from ood_engine.detector import Detector
+from ood_engine.data.sources import Source, require_images, with_masks
+from ood_engine.detector import NO_HEAT_MAP, Detector
 from ood_engine.errors import UserError
+from ood_engine.localisation import localise
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode_stream, in_chunks
 from ood_engine.models.model import Model
@@ -25,7 +27,12 @@ log = logging.getLogger(__name__)
 
 
 def evaluate(
-    detector: Detector, known: Source, novel: Mapping[str, Source], progress: Progress = silent
+    detector: Detector,
+    known: Source,
+    novel: Mapping[str, Source],
+    progress: Progress = silent,
+    *,
+    masks: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Measure a detector's accuracy, false alarms and detection.
 
@@ -34,16 +41,34 @@ def evaluate(
         known: Further images of the known classes.
         novel: Images that ought to be flagged, by the name of their set.
         progress: Called with the stage, the steps done and the steps in all.
+        masks: A folder or zip with masks of the novel images' flaws, under their names. Masks
+            that lie among the images are found without it.
 
     Returns:
         `accuracy`, `false_alarm_rate` and `false_alarm_interval`, and under `novel` each set's
         `auroc`, `aupr`, `fpr95` and `detection_rate`. Images that the detector was made from
-        are left out, and copies count once.
+        are left out, and copies count once. If the detector looks for flaws, a set with masks also
+        has their number as `masks`, `peak_hit_rate` and `pixel_auroc`.
 
     Example:
         >>> evaluate(detector, "known/", {"other fruit": "novel/"})["false_alarm_rate"]
     """
-    figures = judge(detector, known, novel, progress=progress).figures()
+    if masks is not None and not detector.scorer.uses_patches:
+        raise UserError(NO_HEAT_MAP)
+    masked = {}
+    if detector.scorer.uses_patches:
+        masked = {name: require_images(source, name) for name, source in novel.items()}
+    if masks is not None:
+        masked = {name: with_masks(images, masks) for name, images in masked.items()}
+        if not any(images.masks for images in masked.values()):
+            raise UserError(f"No mask in {masks} has the name of a novel image.")
+    verdicts = judge(detector, known, masked or novel, progress=progress)
+    figures = verdicts.figures()
+    for name, images in masked.items():
+        counted = set(verdicts.rows.name[verdicts.counted & verdicts.images.in_set(name)])
+        items = [item for item in images.items if item.name in counted]
+        if found := localise(detector, images, items, progress):
+            figures["novel"][name] |= found._asdict()
     return figures | {"model": detector.model.name, "method": detector.scorer.name}
 
 
@@ -113,12 +138,14 @@ def judge_images(
 ) -> Iterator[JudgedImages]:
     """Score one set with every scorer, a chunk at a time."""
     yield JudgedImages.empty(images.skipped)
-    for chunk in in_chunks(encode_stream(model.encoder, images.items, progress, f"Scoring {name}")):
+    # Scorers that were fitted together share one bank of patches.
+    encoder = max(scorers, key=lambda scorer: scorer.uses_patches).encoder(model.encoder)
+    for chunk in in_chunks(encode_stream(encoder, images.items, progress, f"Scoring {name}")):
         if chunk.failures:
             yield JudgedImages.empty(chunk.failures, len(chunk.failures))
         if chunk.ok.any():
             readable = chunk.readable()
-            outputs = model.outputs(readable.features)
+            outputs = model.outputs(readable.features, readable.local)
             scores = torch.stack([scorer(outputs) for scorer in scorers], dim=1).cpu().numpy()
             yield with_scores(model, made_from, readable, scores)
 

@@ -56,3 +56,9 @@ def own_registries():
 
     with mock.patch.dict(SCORERS), mock.patch.dict(RECIPES):
         yield
+
+
+@pytest.fixture(scope="session")
+def plates(tmp_path_factory):
+    """A folder with good/, known/, cracked/ and masks/ of generated parts, and plates.model."""
+    return samples.write_plates(tmp_path_factory.mktemp("plates"))

@@ -76,3 +76,32 @@ def bursts(scenes, shots, seed=0, classes=4, width=64):
 def write_features(path, features, labels=None, **more):
     np.savez(path, features=features, **more, **({} if labels is None else {"labels": labels}))
     return path
+
+
+def plate(rng, size=(160, 120), crack=None):
+    """A grey machined part with a hole. `crack` is the middle of a short dark line on it."""
+    width, height = size
+    image = Image.fromarray(rng.normal(rng.uniform(178, 182), 3, (height, width)).astype(np.uint8))
+    draw, (x, y) = ImageDraw.Draw(image), np.array(size) / 2 + rng.normal(0, 3, 2)
+    draw.ellipse([x - 14, y - 14, x + 14, y + 14], 150)
+    if crack is not None:
+        x, y = crack
+        draw.line([x - 7, y - 5, x + 7, y + 5], 20, 3)
+    return image.convert("RGB")
+
+
+def write_plates(folder):
+    """Write good/, known/ and cracked/ with masks/, and plates.model, which sees all of a plate."""
+    rng = np.random.default_rng(0)
+    for name, count in {"masks": 0, "good": 60, "known": 20, "cracked": 12}.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(count):
+            crack = (rng.choice([14, 146]), rng.integers(15, 105)) if name == "cracked" else None
+            plate(rng, crack=crack).save(folder / name / f"{name}_{number:02}.png")
+            if crack is not None:
+                mask = Image.new("L", (160, 120))
+                mask.paste(255, (crack[0] - 7, crack[1] - 5, crack[0] + 8, crack[1] + 6))
+                mask.save(folder / "masks" / f"{name}_{number:02}.png")
+    encoder = tiny_model().encoder.with_preprocessing(size=96, resize="squash", shape=(80, 112))
+    Model("plates", encoder).save(folder / "plates.model")
+    return folder

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from ood_engine.calibration import flaws
 from ood_engine.calibration.grouping import Choice, choose_grouping
 from ood_engine.calibration.lookalikes import look_alike_groups
+from ood_engine.calibration.looking_for import Aim, choose_aim
 from ood_engine.calibration.p_values import Calibration
 from ood_engine.calibration.strangers import Strangers, find_strangers
 from ood_engine.common import text
@@ -20,6 +22,7 @@ from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
+from ood_engine.models.patch_encoder import PatchEncoder
 from ood_engine.models.spec import AnyModel, load_model
 from ood_engine.scorers import Reference, Scorer
 from ood_engine.scorers.held_out import HeldOut
@@ -160,6 +163,7 @@ class Fitted:
     strangers: np.ndarray  # rows of `images` that no head or scorer was fitted on, oddest first
     held_out: HeldOut  # the folds that calibrated the methods
     choice: Choice | None  # how the reference was grouped; None with a calibration set
+    aim: Aim
 
     @property
     def fitted_on(self) -> frozenset[str]:
@@ -176,6 +180,8 @@ def fit(
     *,
     sample: ImageSet | None = None,
     groups: Groups | None = None,
+    looking_for: str = "kinds",
+    with_patches: bool = False,
     progress: Progress = silent,
     on_check: Callable[[ReferenceCheck], None] = lambda check: None,
 ) -> Fitted:
@@ -184,6 +190,9 @@ def fit(
     Without a `calibration` set the reference is held out in groups, which `groups` may name or a
     `sample` of recent images may choose. `on_check` is called early, so that a wrong set-up shows
     before the long work, and even if no threshold can be set.
+
+    If the aim turns out to include flaws, or `with_patches`, the patch scorers follow the chosen
+    ones among the methods. They build on `auto`, which must then be chosen.
     """
     if calibration is not None and (sample is not None or groups is not None):
         raise UserError(
@@ -195,9 +204,15 @@ def fit(
     loaded = load_model(model, reference)
     if early := _on_a_sample(loaded, reference.items):
         on_check(ReferenceCheck(early.own_accuracy(), early.warnings(), is_sample=True))
+    aim = choose_aim(looking_for, loaded, reference.items, progress)
+    patches = None
+    if with_patches or aim.looking_for != "kinds":
+        patches = PatchEncoder.of(loaded.encoder.for_images("Looking for flaws"))
     skipped = {}
 
     def read(images: ImageSet, role: str, called: str) -> Encoded:
+        if patches and role != "sample":
+            flaws.read_patches(patches, images.items, progress, f"Reading the {called}")
         encoded = encode(loaded.encoder, images.items, progress, f"Reading the {called}")
         skipped[role] = images.skipped + encoded.failures
         return encoded
@@ -231,14 +246,21 @@ def fit(
     trusted.held_out = held_out
     scorers = [scorer.fit(trusted) for scorer in choose_scorers(trusted)]
 
-    methods = []
-    familiar_share = choice.familiar_share if choice else 1.0
-    for scorer, scores in zip(scorers, held_out.scores(scorers), strict=True):
+    def calibrated(scorer: Scorer, scores: np.ndarray, among: np.ndarray | slice) -> FittedMethod:
         by_row = np.full(len(fitting.reference), np.nan)
         if held_out.rows is not None:
-            by_row[held_out.rows] = scores
-        calibrated = Calibration.of(scores, held_out.groups, familiar_share)
-        methods.append(FittedMethod(scorer, calibrated, by_row))
+            by_row[held_out.rows[among]] = scores
+        share = choice.familiar_share if choice else 1.0
+        return FittedMethod(scorer, Calibration.of(scores, held_out.groups[among], share), by_row)
+
+    scored = zip(scorers, held_out.scores(scorers), strict=True)
+    methods = [calibrated(scorer, scores, slice(None)) for scorer, scores in scored]
+    if patches:
+        auto = next(scorer for scorer in scorers if scorer.name == "auto")
+        found, positions = flaws.fit_patches(
+            patches, fitting.images.items, strangers.rows, auto, held_out, known.items
+        )
+        methods += [calibrated(scorer, scores, positions) for scorer, scores in found.items()]
     return Fitted(
         fitting.model,
         fitting.reference,
@@ -251,6 +273,7 @@ def fit(
         strangers.rows,
         held_out,
         choice,
+        aim,
     )
 
 

@@ -12,13 +12,17 @@ from ood_engine.evaluation import evaluate
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_evaluation_arguments(parser)
+    parser.add_argument(
+        "--masks", metavar="DIR", help="of the novel images' flaws, to measure the heat maps"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON, with shares in 0..1")
 
 
 def run(args: argparse.Namespace) -> None:
     detector = Detector.load(args.detector)
     with shared.progress_bar() as progress:
-        result = evaluate(detector, args.known, shared.named_sets(args.novel), progress)
+        novel = shared.named_sets(args.novel)
+        result = evaluate(detector, args.known, novel, progress, masks=args.masks)
     print(json.dumps(result, indent=2) if args.json else _in_words(result))
 
 
@@ -41,4 +45,10 @@ def _in_words(result: dict[str, Any]) -> str:
             f"  FPR95            {percent(novel['fpr95'])} with known as positive, "
             f"{percent(novel['fpr95_novel_positive'])} with novel as positive",
         ]
+        if "masks" in novel:
+            lines += [
+                f"  peak on the flaw {percent(novel['peak_hit_rate'])} of "
+                f"{text.count(novel['masks'], 'image')} with a mask",
+                f"  pixel AUROC      {novel['pixel_auroc']:.3f}",
+            ]
     return "\n".join(lines)

@@ -5,6 +5,7 @@ import logging
 
 from ood_engine.cli import shared
 from ood_engine.common import text
+from ood_engine.common.aims import AIMS
 from ood_engine.detector import Detector
 from ood_engine.scorers import SCORERS, make_scorer
 
@@ -17,6 +18,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--sample",
         metavar="DIR",
         help="recent images, unlabelled and mostly normal, which sharpen the threshold",
+    )
+    parser.add_argument(
+        "--looking-for",
+        choices=AIMS,
+        default="auto",
+        help="new kinds of things, small flaws in known things, or both "
+        "(default: %(default)s, which decides from the reference)",
     )
     parser.add_argument("--method", default="auto", help="see below (default: %(default)s)")
     parser.add_argument(
@@ -48,6 +56,7 @@ def run(args: argparse.Namespace) -> None:
             args.false_alarm,
             args.calibration,
             sample=args.sample,
+            looking_for=args.looking_for,
             progress=progress,
         )
     detector.save(args.out)

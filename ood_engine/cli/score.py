@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ood_engine.cli import inputs, shared
+from ood_engine.cli import heat_maps, inputs, shared
 from ood_engine.common import text
 from ood_engine.data.items import report_skipped
 from ood_engine.data.sources import require_images
@@ -25,6 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_table_output(parser)
     parser.add_argument(
+        "--heat-maps",
+        type=heat_maps.folder,
+        metavar="DIR",
+        help="write each flagged image there, with its flaws outlined",
+    )
+    parser.add_argument(
         "--ray",
         nargs="?",
         const="local",
@@ -39,10 +45,15 @@ def run(args: argparse.Namespace) -> None:
     given = args.inputs if len(args.inputs) > 1 else args.inputs[0]
     images = require_images(given, text.some(args.inputs))
     detector = Detector.load(args.detector)
+    overlays = args.heat_maps and heat_maps.Writer(detector, args.heat_maps)
     scores: list[np.ndarray] = []
 
     def noting_scores(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        items = iter(images.items)
         for chunk in chunks:
+            for flagged, item in zip(chunk.flagged.fillna(False), items, strict=False):
+                if flagged and overlays:
+                    overlays.write(item)
             scores.append(chunk.score.dropna().to_numpy())
             yield chunk
 
@@ -59,5 +70,7 @@ def run(args: argparse.Namespace) -> None:
     if not len(judged):
         raise UserError(f"Could not read {text.some(args.inputs)}; the `error` column says why.")
     log.info(detector.calibration.batch_summary(judged, detector.false_alarm))
+    if overlays:
+        log.info("Wrote %s to %s", text.count(len(overlays.names), "heat map"), args.heat_maps)
     if unread := len(images) - len(judged):
         log.warning("Could not read %s; the `error` column says why.", text.count(unread, "file"))

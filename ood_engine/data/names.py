@@ -22,11 +22,13 @@ SPLITS = {
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 # Words that say how images are stored, and nothing of what they show.
 _WRAPPERS = {"images", "image", "imgs", "img", "jpeg", "jpg", "png", "data", "dataset", "set"}
+HEAT_MAP_ENDING = ".heat.jpg"  # of the overlays that `score --heat-maps` writes
 _PIECES = {"part", "batch", "shard", "chunk", "fold"}
 
 
 def is_system(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+    """Return whether a program, rather than the user, put this file or folder there."""
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES or name.endswith(HEAT_MAP_ENDING)
 
 
 def printable(name: str, encoding: str = "") -> str:

@@ -1,7 +1,6 @@
 """Explains single images against one model and its reference."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
@@ -13,13 +12,16 @@ from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 from ood_engine.explain import quality, regions
 from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.extract import encode
+from ood_engine.models.heat import over_image
 from ood_engine.models.model import Model
+from ood_engine.models.patch_encoder import PatchEncoder
 from ood_engine.models.uncertainty import split_uncertainty
 from ood_engine.stats.neighbours import nearest
 
 T = TypeVar("T")
 _MEASURED = 200  # reference pictures that set the standard of quality
-_GRIDS_KEPT = 64
+_REFERENCE_GONE = "The reference's pictures can no longer be read."
 
 
 class Explainer:
@@ -28,7 +30,6 @@ class Explainer:
     def __init__(self, model: Model, features: np.ndarray, item_at: Callable[[int], Item]) -> None:
         self._model, self._item_at = model, item_at
         self._reference = model.outputs(features)
-        self._grid = functools.lru_cache(_GRIDS_KEPT)(lambda row: self._local(self._pixels_at(row)))
 
     def neighbours(self, features: np.ndarray, count: int, but: int = -1) -> dict[int, float]:
         """The cosine similarity of the nearest reference images, by row, `but` for one row."""
@@ -55,9 +56,18 @@ class Explainer:
         """Exactly what the network sees of an image."""
         return self._encoder.preprocessing.pixels(content.load(item))
 
-    def heat(self, pixels: np.ndarray, neighbours: Sequence[int]) -> np.ndarray:
-        own = self._local(pixels)
-        return regions.heat(own, self._of_readable(self._grid, neighbours), pixels.shape[:2])
+    def heat(self, item: Item, neighbours: Sequence[int], size: tuple[int, int]) -> np.ndarray:
+        """Estimate from 0 to 1 where an image is least like its `neighbours` in the reference.
+
+        `size` is the width and height of the map, which covers the whole image.
+        """
+        images = encode(self._patches, [item, *map(self._item_at, neighbours)])
+        if images.errors[0]:
+            raise UserError(images.errors[0])
+        if images.local is None or len(images.local) < 2:
+            raise UserError(_REFERENCE_GONE)
+        grid = regions.estimate(images.local[0], images.local[1:])
+        return over_image(grid, self._encoder.preprocessing, size).clip(0, 1)
 
     @cached_property
     def standard(self) -> quality.Standard:
@@ -71,8 +81,8 @@ class Explainer:
         return self._model.encoder.for_images("Showing a picture")
 
     @cached_property
-    def _local(self) -> regions.LocalFeatures:
-        return regions.LocalFeatures(self._encoder)
+    def _patches(self) -> PatchEncoder:
+        return PatchEncoder.of(self._encoder)
 
     def _pixels_at(self, row: int) -> np.ndarray:
         return self.pixels(self._item_at(row))
@@ -83,5 +93,5 @@ class Explainer:
             with contextlib.suppress(UserError):  # moved or deleted since it was encoded
                 results.append(work(row))
         if not results:
-            raise UserError("The reference's pictures can no longer be read.")
+            raise UserError(_REFERENCE_GONE)
         return results

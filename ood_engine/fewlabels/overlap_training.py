@@ -19,7 +19,8 @@ from ood_engine.fewlabels.epochs import Epochs
 from ood_engine.models.heads import Outputs
 from ood_engine.models.overlap.settings import Settings
 from ood_engine.scorers import Reference, Scorer
-from ood_engine.scorers.overlap import Overlap, combine, knots_of, network_inputs
+from ood_engine.scorers.overlap import Overlap, combine, network_inputs
+from ood_engine.scorers.surprise import knots_of
 from ood_engine.training.overlap.cross_fit import NEVER, cross_fit
 
 _FOLDS, _ENOUGH_REFERENCE = 5, 4000

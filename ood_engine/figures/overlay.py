@@ -1,26 +1,57 @@
-"""An image as the model saw it, plain or under a heat map."""
+"""Pictures under a heat map."""
 
 import base64
 import io
 
 import numpy as np
 from PIL import Image, ImageColor
+from scipy import ndimage
 
 from ood_engine.figures import style
 
 _WARM, _HOT = np.array((255, 200, 40)), np.array(ImageColor.getrgb(style.FLAGGED))
+_TINT_FROM, _TINT_TO = 0.8, 1.4  # of a detector's heat, in which 1 is the outline's level
+_LINES_PER_SIDE = 250
 
 
 def under_heat(pixels: np.ndarray, strength: np.ndarray) -> np.ndarray:
-    """Yellow to red as `strength` goes from 0 to 1, on grey so that no colour is the image's."""
-    strength = strength[..., None]
-    opacity = 0.75 * np.sqrt(strength)
-    grey = 0.85 * pixels.mean(axis=2, keepdims=True)
-    tint = _WARM + strength * (_HOT - _WARM)
-    return (grey + opacity * (tint - grey)).round().astype(np.uint8)
+    """Tint from yellow to red as `strength` goes from 0 to 1, on grey so that no colour is the
+    image's own."""
+    grey = 0.85 * pixels.mean(axis=2, keepdims=True, dtype=np.float32)
+    return _tinted(grey, strength, 0.75)
 
 
-def data_url(pixels: np.ndarray) -> str:
+def outlined(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """Outline where a detector's `heat` exceeds 1, with a tint that leaves the flaw visible."""
+    drawn = _tinted(pixels, (heat - _TINT_FROM) / (_TINT_TO - _TINT_FROM), 0.4)
+    width = 1 + max(heat.shape) // _LINES_PER_SIDE
+    inside = heat > 1
+    if min(heat.shape) > 8 * width:  # a region that reaches the edge is outlined there too
+        frame = np.ones_like(inside)
+        frame[2 * width : -2 * width, 2 * width : -2 * width] = False
+        inside, reached = inside & ~frame, inside & frame
+    else:
+        reached = np.zeros_like(inside)
+    for reach, colour in ((2 * width, 255), (width, _HOT)):  # white shows on any ground
+        drawn[(ndimage.maximum_filter(inside, 2 * reach + 1) & ~inside) | reached] = colour
+    return drawn
+
+
+def _tinted(pixels: np.ndarray, strength: np.ndarray, most_opacity: float) -> np.ndarray:
+    """Look colours up by strength, which keeps a large picture's copies few."""
+    steps = np.linspace(0, 1, 256)[:, None]
+    table = np.c_[_WARM + steps * (_HOT - _WARM), 255 * most_opacity * np.sqrt(steps)]
+    tint = Image.fromarray(table.astype(np.uint8)[(255 * strength.clip(0, 1)).astype(np.uint8)])
+    picture = _as_image(pixels.astype(np.uint8, copy=False)).convert("RGB")
+    picture.paste(tint, mask=tint)
+    return np.array(picture)
+
+
+def data_url(pixels: np.ndarray, kind: str = "PNG") -> str:
     encoded = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(encoded, "PNG")
-    return f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}"
+    _as_image(pixels).save(encoded, kind)
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def _as_image(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)

@@ -17,6 +17,8 @@ class Encoded:
     digests: list[str]
     errors: list[str]
     features: np.ndarray
+    # For the same rows, from the encoders of `patch_encoder.py`: patches, or their distances.
+    local: np.ndarray | None = None
 
     @property
     def ok(self) -> np.ndarray:
@@ -29,10 +31,14 @@ class Encoded:
 
     def take(self, positions: np.ndarray) -> "Encoded":
         """The items at `positions`, none of which may have an error."""
-        features = self.features[(np.cumsum(self.ok) - 1)[positions]]
+        rows = (np.cumsum(self.ok) - 1)[positions]
+        local = None if self.local is None else self.local[rows]
         kept = positions.tolist()
         items, digests = [self.items[i] for i in kept], [self.digests[i] for i in kept]
-        return Encoded(items, digests, [""] * len(kept), features)
+        return Encoded(items, digests, [""] * len(kept), self.features[rows], local)
+
+    def without_local(self) -> "Encoded":
+        return Encoded(self.items, self.digests, self.errors, self.features)
 
     def readable(self) -> "Encoded":
         return self.take(np.flatnonzero(self.ok)) if any(self.errors) else self
@@ -49,11 +55,13 @@ class Encoded:
 
     @classmethod
     def join(cls, parts: Sequence["Encoded"]) -> "Encoded":
+        local = [part.local for part in parts if part.local is not None]
         return cls(
             [item for part in parts for item in part.items],
             [digest for part in parts for digest in part.digests],
             [error for part in parts for error in part.errors],
             np.concatenate([p.features for p in parts if len(p.features)] or [stack_rows([])]),
+            np.concatenate(local) if local else None,
         )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 import xxhash
 from torch import Tensor, nn
@@ -23,6 +24,7 @@ from ood_engine.models.encoded import Encoded
 from ood_engine.models.preprocessing import Preprocessing
 from ood_engine.models.runtime import Runtime, choose_runtime
 from ood_engine.storage.bundle import Tensors
+from ood_engine.storage.cache import FeatureCache
 
 
 class Encoder(Protocol):
@@ -75,7 +77,7 @@ class ImageEncoder:
         # Larger buffers would go back to the system after every layer, and be paged in afresh.
         is_cpu = self.device.type == "cpu"
         self._at_once = max(1, self.batch_size // 2) if is_cpu else self.batch_size
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
 
     def for_images(self, purpose: str = "This") -> "ImageEncoder":
         return self
@@ -84,8 +86,35 @@ class ImageEncoder:
         changed = dataclasses.replace(self.preprocessing, **changes)
         return ImageEncoder(self.architecture, self.network, changed, self.device)
 
+    def uncropped(self) -> "ImageEncoder":
+        """Return the encoder for pixels that have already been through its preprocessing."""
+        return self if self.preprocessing.crop == 1 else self.with_preprocessing(crop=1.0)
+
     def batches(self, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
         return extract.encode_images(self, items, cached)
+
+    def recall(self, cache: FeatureCache, digests: Sequence[str]) -> dict[str, np.ndarray]:
+        """Return the rows that need no forward pass, by digest."""
+        return cache.get(self.key, digests)
+
+    def remember(self, cache: FeatureCache, rows: dict[str, np.ndarray]) -> None:
+        cache.put(self.key, rows)
+
+    def compute(
+        self, cache: FeatureCache | None, digests: Sequence[str], pixels: Tensor
+    ) -> dict[str, np.ndarray]:
+        """Run the network, and return the images' rows by digest."""
+        computed = self(pixels).cpu().numpy()
+        if not np.isfinite(computed).all():
+            raise UserError("The model's output is not finite; check its weights.")
+        rows = dict(zip(digests, computed, strict=True))
+        if cache:
+            self.remember(cache, rows)
+        return rows
+
+    def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Part rows into the `features` and `local` of an `Encoded`."""
+        return rows, None
 
     @cached_property
     def key(self) -> str:
@@ -106,8 +135,8 @@ class ImageEncoder:
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> Tensor:
-        """Features of a batch x channels x size x size tensor of values in 0..255."""
-        with self._lock:
+        """Return a row for each image of a batch x channels x height x width tensor in 0..255."""
+        with self.lock:
             while True:
                 parts = pixels.split(self._at_once)
                 try:

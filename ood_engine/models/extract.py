@@ -95,24 +95,25 @@ class _Batch:
 
 
 def encode_images(encoder: ImageEncoder, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
-    key = encoder.key if cached else ""
+    if cached:
+        _ = encoder.key  # here, so that the reading threads do not each hash the weights
     with closing(FeatureCache()) if cached else nullcontext() as cache:
 
         def look_up(digests: list[str]) -> dict[str, np.ndarray]:
-            return cache.get(key, digests) if cache else {}
+            return encoder.recall(cache, digests) if cache else {}
 
         def prepare(group: Sequence[Item]) -> list[_Batch]:
             return [_prepare(encoder, group, look_up)]
 
         with closing(read_ahead(prepare, items, encoder.batch_size)) as batches:
             for batch in map(_Batch.join, batches):
-                fresh = _run(encoder, batch)
-                if cache and fresh:
-                    cache.put(key, fresh)
-                batch.vectors |= fresh
+                if batch.missing:
+                    pixels = torch.cat([part.to(encoder.device) for part in batch.pixels])
+                    batch.vectors |= encoder.compute(cache, batch.missing, pixels)
                 outcomes = zip(batch.digests, batch.errors, strict=True)
                 rows = [batch.vectors[digest] for digest, error in outcomes if not error]
-                yield Encoded(batch.items, batch.digests, batch.errors, stack_rows(rows))
+                found = encoder.split(stack_rows(rows)) if rows else (stack_rows([]), None)
+                yield Encoded(batch.items, batch.digests, batch.errors, *found)
 
 
 def _prepare(
@@ -157,17 +158,6 @@ def _decode(encoder: ImageEncoder, batch: _Batch, raws: dict[str, Raw]) -> None:
             batch.errors = [str(error) if other == digest else before for other, before in outcomes]
     if decoded:
         batch.pixels.append(as_batch(decoded, torch.device("cpu")))
-
-
-def _run(encoder: ImageEncoder, batch: _Batch) -> dict[str, np.ndarray]:
-    """Return the features of the images that were not in the cache, by digest."""
-    if not batch.missing:
-        return {}
-    pixels = torch.cat([part.to(encoder.device) for part in batch.pixels])
-    features = encoder(pixels).cpu().numpy()
-    if not np.isfinite(features).all():
-        raise UserError("The model's output is not finite; check its weights.")
-    return dict(zip(batch.missing, features, strict=True))
 
 
 def read_features(items: Sequence[Item], width: int) -> Iterator[Encoded]:

@@ -32,6 +32,8 @@ class Outputs(Sharing):
     def __init__(self, embedding: Tensor, logits: Tensor) -> None:
         super().__init__()
         self.embedding, self.logits = embedding, logits
+        # N x rows x columns: how far each patch lies from the reference, if a scorer asked.
+        self.patch_distances: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.logits)

@@ -37,9 +37,16 @@ class Model:
         return self.encoder.for_images().preprocessing.white if self.encoder.takes_images else None
 
     @torch.no_grad()
-    def outputs(self, features: np.ndarray | torch.Tensor) -> Outputs:
+    def outputs(
+        self,
+        features: np.ndarray | torch.Tensor,
+        patch_distances: np.ndarray | torch.Tensor | None = None,
+    ) -> Outputs:
         assert self.head is not None
-        return self.head(torch.as_tensor(features, device=self.encoder.device))
+        outputs = self.head(torch.as_tensor(features, device=self.encoder.device))
+        if patch_distances is not None:
+            outputs.patch_distances = torch.as_tensor(patch_distances, device=self.encoder.device)
+        return outputs
 
     def predictions(self, outputs: Outputs) -> np.ndarray:
         """Class names, or None for each image if there is only one class."""

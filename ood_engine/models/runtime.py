@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ood_engine.common.device import fast_dtype
 from ood_engine.models.architectures import Architecture
 from ood_engine.models.folding import fold_batch_norms
+from ood_engine.models.patch_layers import WithPatches
 
 
 class Runtime(Protocol):
@@ -32,7 +33,8 @@ def choose_runtime(architecture: Architecture, network: nn.Module, device: torch
 def precision(network: nn.Module, device: torch.device) -> torch.dtype:
     """Return the precision to run in. Only transformers stand bfloat16's coarse rounding."""
     fast = fast_dtype(device)
-    return fast if fast != torch.bfloat16 or _is_plain_transformer(network) else torch.float32
+    is_transformer = _is_plain_transformer(_backbone(network))
+    return fast if fast != torch.bfloat16 or is_transformer else torch.float32
 
 
 class AsWritten:
@@ -80,15 +82,19 @@ class Fast(nn.Module):
         super().__init__()
         self.dtype, self.network = dtype, copy.deepcopy(network)
         fold_batch_norms(self.network, example)
-        is_transformer = _is_plain_transformer(self.network)
+        is_transformer = _is_plain_transformer(_backbone(self.network))
         if is_transformer and dtype == torch.bfloat16:
             self.dtype = torch.float32  # the running sum would be rounded again in every block
         self.network.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if is_transformer:
-            _trim_blocks(self.network, dtype)
+            _trim_blocks(_backbone(self.network), dtype)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.network(inputs.to(self.dtype, memory_format=torch.channels_last)).float()
+
+
+def _backbone(network: nn.Module) -> nn.Module:
+    return network.backbone if isinstance(network, WithPatches) else network
 
 
 def _is_plain_transformer(network: nn.Module) -> bool:

@@ -22,13 +22,13 @@ from ood_engine.storage.cache import FeatureCache
 
 def damaged_features(
     encoder: ImageEncoder, images: Encoded, conditions: Sequence[Condition], seed: int
-) -> Iterator[np.ndarray]:
-    """The features of one batch of readable `images`, under each condition in turn."""
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Yield the features and local results of a batch of readable `images`, for each condition."""
     digests, pixels = images.digests, None
     with closing(FeatureCache()) as cache:
         for name, severity in conditions:
             if not severity:
-                yield images.features
+                yield images.features, images.local
                 continue
             key = f"{encoder.key} {name} {float(severity)} {seed} {VERSION} "
             vectors = cache.get(key, digests)
@@ -39,7 +39,7 @@ def damaged_features(
                 fresh = dict(zip(wanted, encoder(damaged).cpu().numpy(), strict=True))
                 cache.put(key, fresh)
                 vectors |= fresh
-            yield np.array([vectors[digest] for digest in digests])
+            yield encoder.split(np.array([vectors[digest] for digest in digests]))
 
 
 def seconds_each(encoder: ImageEncoder) -> float:

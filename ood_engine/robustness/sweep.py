@@ -37,7 +37,7 @@ def sweep(
     """Damage up to `images` known images, and as many from the `novel` sets together."""
     if images < 1:
         raise UserError("The sample needs at least one image.")
-    encoder = detector.model.encoder.for_images("Corrupting")
+    encoder = detector.encoder.for_images("Corrupting")
     conditions = grid() if conditions is None else conditions
 
     def shortlist(source: Source, name: str) -> ImageSet:
@@ -81,7 +81,7 @@ def _shortlist(detector: Detector, images: ImageSet, wanted: int, progress: Prog
     fresh = (at for at in sample(digests, len(digests)) if digests[at] and digests[at] not in used)
     while wanted > 0 and (more := [images.items[at] for at in itertools.islice(fresh, wanted)]):
         items += more
-        encoded = encode(detector.model.encoder, more, progress, "Reading the sample")
+        encoded = encode(detector.encoder, more, progress, "Reading the sample")
         wanted -= int(encoded.ok.sum())  # some may not decode
     return ImageSet(items, images.skipped)
 
@@ -96,14 +96,21 @@ def measure(
     progress: Progress = silent,
 ) -> Sweep:
     """Sweep `images`, of which the first `known` are known and the rest novel."""
-    encoder, count = detector.model.encoder.for_images("Corrupting"), len(images.items)
+    encoder, count = detector.encoder.for_images("Corrupting"), len(images.items)
+    if detector.scorer.uses_patches:
+        digests, images = (
+            images.digests,
+            encode(encoder, images.items, progress, "Reading the sample"),
+        )
+        if images.digests != digests:
+            raise UserError("Some images have changed since they were first read.")
     distinct = list(dict.fromkeys(Sweep.key(condition) for condition in conditions))
     outcomes = np.zeros((len(distinct), count), OUTCOME)
     done = 0
     for batch in np.array_split(np.arange(count), -(-count // encoder.batch_size)):
         each = damaged_features(encoder, images.take(batch), distinct, seed)
-        for at, features in enumerate(each):
-            outcomes[at, batch] = _judge(detector, features)
+        for at, found in enumerate(each):
+            outcomes[at, batch] = _judge(detector, *found)
             done += len(batch)
             progress("Damaging and scoring", done, outcomes.size)
     classes = detector.model.classes
@@ -113,8 +120,8 @@ def measure(
     return Sweep(list(conditions), by_condition, labels, detector.threshold)
 
 
-def _judge(detector: Detector, features: np.ndarray) -> np.ndarray:
-    outputs = detector.model.outputs(features)
+def _judge(detector: Detector, features: np.ndarray, local: np.ndarray | None) -> np.ndarray:
+    outputs = detector.model.outputs(features, local)
     guess, confidence = outputs.logits.argmax(dim=1), outputs.confidence
     _, data, distributional = split_uncertainty(outputs.logits)
     columns = (detector.scorer(outputs), guess, confidence, data, distributional)

@@ -13,6 +13,7 @@ from ood_engine.common.device import precise
 from ood_engine.common.options import Option, check_options
 from ood_engine.common.registry import Registry
 from ood_engine.errors import UserError
+from ood_engine.models.encoder import Encoder
 from ood_engine.models.heads import Outputs
 from ood_engine.scorers.held_out import Fold
 from ood_engine.scorers.reference import Reference
@@ -51,6 +52,8 @@ class Scorer:
     candidate: ClassVar[bool] = True
     # Whether it takes so long that the app fits it only on request.
     costly: ClassVar[bool] = False
+    # Whether it needs `Outputs.patch_distances`, and so has a heat map.
+    uses_patches: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         SCORERS.add(cls.name, cls)
@@ -88,6 +91,10 @@ class Scorer:
     def __call__(self, outputs: Outputs) -> Tensor:
         """One float64 score for each row."""
         return outputs.shared(self, lambda: precise(self.score(outputs)))
+
+    def encoder(self, base: Encoder) -> Encoder:
+        """Return the encoder that gives all that it needs: for most scorers, the model's own."""
+        return base
 
     def learn(self, reference: Reference) -> Tensors:
         """What `score` needs from the reference. Also fills the settings that are None."""

@@ -149,7 +149,9 @@ class HeldOut:
                 fold.scores(scorer)
             fold.release()
         return [
-            _average([self._join(s, lambda fold, x=scorer: fold.scores(x)) for s in self.splits])
+            average_splits(
+                [self._join(s, lambda fold, x=scorer: fold.scores(x)) for s in self.splits]
+            )
             for scorer in scorers
         ]
 
@@ -169,7 +171,7 @@ class HeldOut:
         return joined[np.argsort(np.concatenate(held))] if held else joined
 
 
-def _average(splits: list[np.ndarray]) -> np.ndarray:
+def average_splits(splits: list[np.ndarray]) -> np.ndarray:
     """Rank the images by their mean score, and give each rank its mean score over the splits.
 
     The mean scores themselves would be less spread out than the scores of new images are.

@@ -7,7 +7,6 @@ So they cannot blind the other scorer: what it flags at a rate of 4% is still fl
 
 import math
 
-import torch
 from torch import Tensor
 
 from ood_engine.common import text
@@ -17,11 +16,10 @@ from ood_engine.models.overlap.committee import Committee
 from ood_engine.models.overlap.ranker import Ranker
 from ood_engine.models.overlap.settings import Settings
 from ood_engine.scorers.base import Need, Scorer
+from ood_engine.scorers.surprise import surprise
 from ood_engine.storage import bundle
 from ood_engine.storage.bundle import Tensors
 
-_SHARES = (1.0, 0.5, 0.25, 0.1, 0.05, 0.02, 0.005)  # of known images that score above each knot
-_TAIL = 3  # the knot from which the slope beyond the last is measured
 _HANDICAP = math.log(4)
 MARKS = Need(lambda _: False, "it needs images marked as novel, and training on Few labels")
 
@@ -70,21 +68,5 @@ def network_inputs(unit: Tensor, tensors: Tensors) -> Tensor:
     return (unit - tensors["centre"]) / tensors["scale"]
 
 
-def knots_of(known: Tensor) -> Tensor:
-    """Quantiles of held-out known scores, moved apart where scores tie."""
-    knots = known.quantile(1 - known.new_tensor(_SHARES))
-    gaps = knots.diff().clamp_min(0.01 * float(known.std(correction=0)) + 1e-6)
-    return torch.cat([knots[:1], knots[0] + gaps.cumsum(dim=0)]).float()
-
-
 def combine(base: Tensor, learnt: Tensor, knots: Tensor) -> Tensor:
-    return _surprise(base, knots[0]).maximum(_surprise(learnt, knots[1]) - _HANDICAP)
-
-
-def _surprise(scores: Tensor, knots: Tensor) -> Tensor:
-    """Linear between the knots, and on beyond the last, where p-values would all tie."""
-    knots = knots.to(scores)
-    levels = -scores.new_tensor(_SHARES).log()
-    within = ((scores[:, None] - knots[:-1]) / knots.diff()).clamp(0, 1) @ levels.diff()
-    slope = (levels[-1] - levels[_TAIL]) / (knots[-1] - knots[_TAIL])
-    return within + slope * (scores - knots[-1]).relu()
+    return surprise(base, knots[0]).maximum(surprise(learnt, knots[1]) - _HANDICAP)

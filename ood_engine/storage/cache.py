@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 DEFAULT_LIMIT_GB = 10.0
+_SHARE_FOR_PATCHES = 0.4
 # Waiting for the disk would guard only against a power cut, and damage is noticed anyway.
 _SCHEMA = """
 PRAGMA busy_timeout = 60000;
@@ -45,13 +46,22 @@ class FeatureCache:
     read is emptied. Past `limit_gb` the entries that have gone unused for longest are dropped.
     """
 
-    def __init__(self, path: Path | None = None, limit_gb: float | None = None) -> None:
+    def __init__(
+        self, path: Path | None = None, limit_gb: float | None = None, dtype: type = np.float32
+    ) -> None:
         self.path = path or workspace_root() / "features.sqlite"
-        self._limit = (limit_gb or _stated_limit_gb()) * 1e9
+        self._limit = (limit_gb or (1 - _SHARE_FOR_PATCHES) * _stated_limit_gb()) * 1e9
+        self._dtype = dtype
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
         self._is_closed = False
         self.path.parent.mkdir(parents=True, exist_ok=True)
+
+    @classmethod
+    def of_patches(cls) -> "FeatureCache":
+        """Open the cache of patches, which are so large that they would crowd features out."""
+        limit_gb = _SHARE_FOR_PATCHES * _stated_limit_gb()
+        return cls(workspace_root() / "patches.sqlite", limit_gb, np.float16)
 
     def get(self, encoder: str, digests: Sequence[str]) -> dict[str, np.ndarray]:
         """Return the intact vectors that the cache holds for `digests`, by digest."""
@@ -70,7 +80,7 @@ class FeatureCache:
             return rows
 
         return {
-            digests[position]: np.frombuffer(blob, np.float32, offset=_CHECKSUM_BYTES)
+            digests[position]: np.frombuffer(blob, self._dtype, offset=_CHECKSUM_BYTES)
             for position, _, blob in self._transaction(read)
             if blob and blob.startswith(_checksum(keys[position], blob[_CHECKSUM_BYTES:]))
         }
@@ -79,7 +89,7 @@ class FeatureCache:
         """Store `vectors`, which are given by digest."""
         rows, today = [], _today()
         for digest, vector in vectors.items():
-            key, values = _key(encoder, digest), np.asarray(vector, np.float32).tobytes()
+            key, values = _key(encoder, digest), np.asarray(vector, self._dtype).tobytes()
             rows.append((key, today, _checksum(key, values) + values))
 
         def write(db: sqlite3.Connection) -> None:

@@ -104,7 +104,7 @@ def features_of(encoder: ImageEncoder, pixels: Tensor, progress: Progress, stage
     """Of images that were made here, and are already cropped. They too meet the encoder once."""
     images = pixels.permute(0, 2, 3, 1).contiguous().cpu().numpy()
     items = [Item("generated", kind="memory", data=image) for image in images]
-    whole = encoder if encoder.preprocessing.crop == 1 else encoder.with_preprocessing(crop=1.0)
+    whole = encoder.uncropped()
     return torch.as_tensor(encode(whole, items, progress, stage).features, device=encoder.device)
 
 

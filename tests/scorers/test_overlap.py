@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ood_engine.calibration.p_values import Calibration
-from ood_engine.scorers.overlap import combine, knots_of
+from ood_engine.scorers.overlap import combine
+from ood_engine.scorers.surprise import knots_of
 
 
 @given(st.integers(0, 1000), st.sampled_from(["normal", "exponential", "standard_cauchy", "ties"]))

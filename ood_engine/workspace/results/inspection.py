@@ -30,7 +30,9 @@ class _ModelView:
 
     @cached_property
     def heat(self) -> np.ndarray:
-        return self._explainer.heat(self.pixels, list(self.neighbours))
+        return self._explainer.heat(
+            self._analysis.item(self._row), list(self.neighbours), self.pixels.shape[1::-1]
+        )
 
     @cached_property
     def readings(self) -> list[Reading]:
