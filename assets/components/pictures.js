@@ -34,8 +34,9 @@ export class Pictures {
     const before = new Map([...this.grid.children].map((card) => [card.identity, card]));
     const shown = positions.slice(start, start + pageSize).map((at, offset) => {
       const source = `/lens/picture/${cards.analysis}/${cards.row[at]}`;
-      const identity = `${source} ${cards.caption(at)}`;
-      const card = before.get(identity) ?? Object.assign(makeCard(source, cards.caption(at)), { identity });
+      const identity = `${source} ${cards.heat} ${cards.caption(at)}`;
+      const card =
+        before.get(identity) ?? Object.assign(makeCard(source, cards.heat, cards.caption(at)), { identity });
       card.classList.toggle("flagged", isFlagged(at));
       card.dataset.mark = ["", "novel", "fine"][cards.mark[at]];
       card.onclick = () => onOpen(start + offset);
@@ -56,9 +57,14 @@ export class Pictures {
   }
 }
 
-function makeCard(source, lines) {
+function makeCard(source, heat, lines) {
   const picture = el("img", { src: source, alt: "", draggable: false });
   picture.onload = () => picture.classList.toggle("tiny", picture.naturalWidth <= 96);
+  if (heat) {
+    // The plain picture shows until the model has drawn the flaws, which may first have to load.
+    const outlined = () => el("img", { src: `${source}?heat=${heat}`, onload: (e) => (picture.src = e.target.src) });
+    picture.addEventListener("load", outlined, { once: true });
+  }
   const captions = lines.filter(Boolean).map((line) => el("span", {}, line));
   return el("button", { className: "lens-card", title: lines.filter(Boolean).join("\n") }, picture, ...captions);
 }

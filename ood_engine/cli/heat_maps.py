@@ -4,9 +4,6 @@ import argparse
 import re
 from pathlib import Path, PurePath
 
-import numpy as np
-from PIL import Image
-
 from ood_engine.data import content
 from ood_engine.data.items import Item
 from ood_engine.data.names import HEAT_MAP_ENDING
@@ -38,14 +35,14 @@ class Writer:
         self.names: set[str] = set()  # in lower case, which some file systems cannot tell apart
 
     def write(self, item: Item) -> None:
-        from ood_engine.figures.overlay import outlined
+        from ood_engine.figures.overlay import with_flaws
 
         picture = content.picture(item, white=self._detector.model.white)
-        drawn = outlined(np.asarray(picture), self._detector.heat_at(item, picture.size))
+        drawn = with_flaws(picture, self._detector, item)
         name = stem = re.sub(r"[^\w.-]+", "_", PurePath(item.name).name)[-_LONGEST_NAME:]
         number = 1
         while name.lower() in self.names:
             name = f"{stem}-{(number := number + 1)}"
         self.names.add(name.lower())
         with atomic(self._into / (name + HEAT_MAP_ENDING)) as scratch:
-            Image.fromarray(drawn).save(scratch, "JPEG", quality=92, subsampling=0)
+            drawn.save(scratch, "JPEG", quality=92, subsampling=0)

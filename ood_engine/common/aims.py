@@ -9,6 +9,7 @@ AIMS = {
     "both": "Both",
 }
 METHOD_FOR = {"kinds": "auto", "flaws": "patches", "both": "both"}
+PATCH_METHODS = (METHOD_FOR["flaws"], METHOD_FOR["both"])  # these have a heat map of their own
 
 
 def check_aim(looking_for: str) -> str:

@@ -2,12 +2,17 @@
 
 import base64
 import io
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageColor
 from scipy import ndimage
 
+from ood_engine.data.items import Item
 from ood_engine.figures import style
+
+if TYPE_CHECKING:
+    from ood_engine.detector import Detector
 
 _WARM, _HOT = np.array((255, 200, 40)), np.array(ImageColor.getrgb(style.FLAGGED))
 _TINT_FROM, _TINT_TO = 0.8, 1.4  # of a detector's heat, in which 1 is the outline's level
@@ -19,6 +24,14 @@ def under_heat(pixels: np.ndarray, strength: np.ndarray) -> np.ndarray:
     image's own."""
     grey = 0.85 * pixels.mean(axis=2, keepdims=True, dtype=np.float32)
     return _tinted(grey, strength, 0.75)
+
+
+def with_flaws(
+    picture: Image.Image, detector: "Detector", item: Item, cached: bool = True
+) -> Image.Image:
+    """Return `picture`, which shows `item` at any size, with the flaws that `detector` finds."""
+    heat = detector.heat_at(item, picture.size, cached)
+    return Image.fromarray(outlined(np.asarray(picture), heat))
 
 
 def outlined(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:

@@ -64,10 +64,10 @@ def write_report(
     page = environment.get_template("template.html").render(
         title=title,
         result=sections.result(verdicts),
-        examples=sections.examples(verdicts, detector.model, seed),
+        examples=sections.examples(verdicts, detector, seed),
         scores=sections.score_charts(verdicts),
         map=sections.image_map(verdicts, detector.model, umap, progress),
-        clusters=sections.clusters(verdicts, detector.model, seed),
+        clusters=sections.clusters(verdicts, detector, seed),
         robustness=sections.robustness(verdicts, detector, damaged_images, seed, progress),
         detector=detector,
         encoder=detector.model.encoder.describe(),

@@ -21,6 +21,7 @@ from ood_engine.explain.clusters import find_clusters
 from ood_engine.figures import map as maps
 from ood_engine.figures import robustness as damage
 from ood_engine.figures import scores, style
+from ood_engine.figures.overlay import with_flaws
 from ood_engine.models.model import Model
 from ood_engine.projection.linear import linear_layout
 from ood_engine.projection.manifold import choose_sample, umap_layout
@@ -31,7 +32,7 @@ from ood_engine.robustness.sweep import measure
 from ood_engine.stats import metrics
 from ood_engine.verdicts import Verdicts
 
-_EXAMPLES, _CLUSTERS, _POINTS, _PICTURE = 8, 6, 6000, 160
+_EXAMPLES, _CLUSTERS, _POINTS, _PICTURE = 8, 6, 6000, 224
 _SWEEP_SECONDS, _SWEEP_IMAGES = 60, (30, 500)
 
 
@@ -59,7 +60,7 @@ def result(verdicts: Verdicts) -> dict[str, Any]:
     }
 
 
-def examples(verdicts: Verdicts, model: Model, seed: int) -> list[dict[str, Any]]:
+def examples(verdicts: Verdicts, detector: Detector, seed: int) -> list[dict[str, Any]]:
     """The examples are drawn at random, so that they neither flatter nor damn."""
     flagged, incoming = verdicts.flagged, verdicts.counted & verdicts.images.in_role(Role.INCOMING)
     kinds = {
@@ -69,7 +70,7 @@ def examples(verdicts: Verdicts, model: Model, seed: int) -> list[dict[str, Any]
         "Incoming, and flagged": np.flatnonzero(incoming & flagged),
     }
     return [
-        {"title": title, "count": len(rows), "cards": _cards(verdicts, model, rows, seed)}
+        {"title": title, "count": len(rows), "cards": _cards(verdicts, detector, rows, seed)}
         for title, rows in kinds.items()
         if len(rows)
     ]
@@ -98,8 +99,8 @@ def image_map(verdicts: Verdicts, model: Model, umap: bool, progress: Progress) 
     return {"figure": figure, "umap": umap, "shown": len(shown), "of": len(rows)}
 
 
-def clusters(verdicts: Verdicts, model: Model, seed: int) -> list[dict[str, Any]]:
-    features = verdicts.images.features
+def clusters(verdicts: Verdicts, detector: Detector, seed: int) -> list[dict[str, Any]]:
+    model, features = detector.model, verdicts.images.features
     flagged = np.flatnonzero(verdicts.flagged & verdicts.counted)
     anchors = verdicts.known & ~verdicts.flagged
     if anchors.sum() < 2:
@@ -109,7 +110,7 @@ def clusters(verdicts: Verdicts, model: Model, seed: int) -> list[dict[str, Any]
         {
             "count": len(members),
             "nearest": nearest if len(model.classes) > 1 else None,
-            "cards": _cards(verdicts, model, flagged[members], seed),
+            "cards": _cards(verdicts, detector, flagged[members], seed),
         }
         for members, nearest in found[:_CLUSTERS]
     ]
@@ -148,16 +149,23 @@ def _classes(verdicts: Verdicts, mask: np.ndarray) -> list[str]:
     return labels.fillna(guesses).fillna(ONE_CLASS).tolist()
 
 
-def _cards(verdicts: Verdicts, model: Model, rows: np.ndarray, seed: int) -> list[dict[str, Any]]:
+def _cards(
+    verdicts: Verdicts, detector: Detector, rows: np.ndarray, seed: int
+) -> list[dict[str, Any]]:
     cards = []
     for row in np.random.default_rng(seed).permutation(rows)[:_EXAMPLES].tolist():
         try:
-            picture = content.picture(verdicts.images.item(row), _PICTURE, model.white)
+            item = verdicts.images.item(row)
+            picture = content.picture(item, _PICTURE, detector.model.white)
+            is_tiny = max(picture.size) <= 96
+            resample = Image.Resampling.NEAREST if is_tiny else Image.Resampling.BICUBIC
+            picture = ImageOps.contain(picture, (_PICTURE, _PICTURE), resample)
+            if detector.scorer.uses_patches:
+                picture = with_flaws(picture, detector, item)
         except UserError:  # precomputed features have no picture
             continue
-        resample = Image.Resampling.NEAREST if max(picture.size) <= 96 else Image.Resampling.BICUBIC
         encoded = io.BytesIO()
-        ImageOps.fit(picture, (_PICTURE, _PICTURE), resample).save(encoded, "JPEG", quality=85)
+        picture.save(encoded, "JPEG", quality=85)
         found = verdicts.rows.iloc[row]
         said = f"“{found.prediction}” {text.percent(int(100 * found.confidence) / 100)}"
         cards.append(

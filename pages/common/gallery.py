@@ -75,6 +75,7 @@ def cards(
     set_numbers = np.array([sets.index(name) for name in table.set.array.categories])
     return {
         "analysis": verdicts.analysis.id,
+        "heat": verdicts.method.name if verdicts.has_heat_maps else "",
         "names": ["", *labels.categories, *predictions.categories],
         "sets": sets,
         "columns": {

@@ -12,7 +12,7 @@ def test_keys_step_mark_and_undo_and_the_link_opens_the_same_image(page, url, st
     page.goto(f"{url}/inspect")
     expect(page.get_by_text("Looks like something new")).to_be_visible()
     expect(page.locator(".lens-panels img")).to_have_count(3)
-    expect(page.locator(".lens-panels img").last).to_have_js_property("naturalWidth", 32)
+    expect(page.locator(".lens-panels img").last).to_have_js_property("naturalWidth", 48)
     expect(page.locator(".st-key-neighbours .lens-card")).to_have_count(5)
     expect(page.locator(".st-key-methods").get_by_text("Energy")).to_be_visible()
     expect(page.locator(".st-key-uncertainty").get_by_text("distributional")).to_be_visible()

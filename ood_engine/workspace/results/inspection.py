@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ood_engine.data import content
 from ood_engine.data.roles import Role
 from ood_engine.explain import regions
 from ood_engine.explain.explainer import Explainer
@@ -14,6 +15,7 @@ from ood_engine.workspace.results.verdicts import StudyVerdicts
 
 _TYPICAL_OF = 500
 _FAINTEST = 0.15
+_SIDE = 512  # of the picture under an estimated heat map
 
 
 class _ModelView:
@@ -29,10 +31,16 @@ class _ModelView:
         return self._explainer.pixels(self._analysis.item(self._row))
 
     @cached_property
+    def picture(self) -> np.ndarray:
+        picture = content.picture(self._analysis.item(self._row), _SIDE, self._analysis.fit.white)
+        picture.thumbnail((_SIDE, _SIDE))
+        return np.asarray(picture)
+
+    @cached_property
     def heat(self) -> np.ndarray:
-        return self._explainer.heat(
-            self._analysis.item(self._row), list(self.neighbours), self.pixels.shape[1::-1]
-        )
+        height, width, _ = self.picture.shape
+        item = self._analysis.item(self._row)
+        return self._explainer.heat(item, list(self.neighbours), (width, height))
 
     @cached_property
     def readings(self) -> list[Reading]:
@@ -79,8 +87,16 @@ class Inspection:
     def pixels(self) -> np.ndarray:
         return self._view.pixels
 
+    @property
+    def picture(self) -> np.ndarray:
+        """The whole image, at the size of `heat`."""
+        return self._view.picture
+
     def heat(self) -> np.ndarray:
-        """Every image has a worst region, so the heat is full only if the image is flagged."""
+        """Estimate where the image is unusual, for a method without a heat map of its own.
+
+        Every image has a worst region, so the heat is full only if the image is flagged.
+        """
         p_value = np.nan_to_num(self.verdicts.p_values[self.row], nan=1.0)
         weight = np.clip(np.log(p_value) / np.log(self.verdicts.false_alarm), _FAINTEST, 1)
         return weight * self._view.heat
@@ -95,6 +111,9 @@ class Inspection:
         flagged = self.verdicts.flagged[self.row]
         if not flaws:
             usual = "Its exposure, sharpness and noise are like the reference's"
+            if flagged and self.verdicts.has_heat_maps:
+                cause = "so the cause is what it shows. Any outline marks the unfamiliar part"
+                return "Looks like a flaw, or something new", f"{usual}, {cause}."
             if flagged:
                 cause = (
                     "so the cause is what it shows: a new thing, or a known one in a new setting"

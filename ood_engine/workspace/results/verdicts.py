@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from ood_engine.common.aims import PATCH_METHODS
 from ood_engine.verdicts import Verdicts
 from ood_engine.workspace.results.analysis import Analysis, Method, MethodId
 
@@ -33,6 +34,10 @@ class StudyVerdicts(Verdicts):
     ) -> "StudyVerdicts":
         analysis = Analysis.open(method.analysis, names, method.trained_by)
         return StudyVerdicts.of(analysis, analysis.methods[method.name], false_alarm)
+
+    @property
+    def has_heat_maps(self) -> bool:
+        return self.method.name in PATCH_METHODS
 
     def with_method(self, name: str) -> "StudyVerdicts":
         return StudyVerdicts.of(self.analysis, self.analysis.methods[name], self.false_alarm)

@@ -11,6 +11,11 @@ _COMMON = [
     *("resnet18", "resnet34", "resnet50", "efficientnet_b0", "convnext_tiny", "densenet121"),
     *("mobilenet_v3_small", "vit_b_16", "vit_small_patch16_224", "vit_base_patch16_224"),
 ]
+_RESIZING = {
+    "crop": "cropping a central square",
+    "squash": "squashing the whole image",
+    "pad": "padding the whole image",
+}
 UNSEEN = "It has not seen the reference"
 
 
@@ -48,6 +53,7 @@ def ask(spec: dict[str, Any], key: str) -> dict[str, Any]:
             "CenterCrop(224).",
             key=f"crop-{key}",
         )
+    typed["resize"] = ask_resize(spec, key, "crop")
     with st.container(horizontal=True):
         for name in ("mean", "std"):
             typed[name] = st.text_input(
@@ -65,6 +71,21 @@ def ask(spec: dict[str, Any], key: str) -> dict[str, Any]:
         key=f"unseen-{key}",
     )
     return typed
+
+
+def ask_resize(spec: dict[str, Any], key: str, usual: str) -> str | None:
+    """Ask how images are fitted to the model's input. None leaves it `usual`."""
+    chosen = spec.get("resize")
+    return st.selectbox(
+        "Fit images to the input by",
+        list(_RESIZING),
+        index=list(_RESIZING).index(chosen) if chosen else None,
+        format_func=_RESIZING.__getitem__,
+        placeholder=f"usual: {_RESIZING[usual]}",
+        help="Whatever lies outside a crop cannot be flagged. Your own classifier needs what it "
+        "was trained with: squashing for Resize((224, 224)).",
+        key=f"resize-{key}",
+    )
 
 
 def parsed(typed: dict[str, Any]) -> dict[str, Any]:

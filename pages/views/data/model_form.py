@@ -120,12 +120,16 @@ def _edit(study_id: str, model: StudyModel) -> None:
         name = st.text_input("Name", model.name)
         is_checkpoint = "architecture" in model.spec
         typed = checkpoint_form.ask(model.spec, f"edit-{model.id}") if is_checkpoint else None
+        is_named = not is_checkpoint and Path(model.spec["source"]).suffix not in _SAVED
+        resize = checkpoint_form.ask_resize(model.spec, model.id, "squash") if is_named else None
         if st.form_submit_button("Save", type="primary"):
             with store.edit(study_id) as study:
                 study.rename(model.id, name)
                 if typed:
                     fields = checkpoint_form.parsed(typed)
                     study.find_model(model.id).spec = {"source": model.spec["source"]} | fields
+                elif is_named and resize != model.spec.get("resize"):
+                    study.find_model(model.id).spec["resize"] = resize
             dialogs.finish()
 
 

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from ood_engine.workspace.results.inspection import Inspection
 
 _TINY = 96  # pixels; smaller images are enlarged without smoothing, as in galleries
+_OUTLINE = (
+    "Outlined: parts that are less like the reference than the worst parts of 19 in 20 good "
+    "images. Click to open it at full size."
+)
 
 
 def of(verdicts: StudyVerdicts, row: int) -> "Inspection":
@@ -31,24 +35,32 @@ def image_panels(
     verdicts: StudyVerdicts, row: int, inspection: "Inspection | None", heat: bool
 ) -> None:
     """The original, what the model saw and the heat map, as far as they are known yet."""
-    sources = [f"/lens/picture/{verdicts.analysis.id}/{row}?size=large", "", ""]
+    picture = f"/lens/picture/{verdicts.analysis.id}/{row}"
+    sources = [f"{picture}?size=large", "", ""]
     captions = ["The original", "What the model saw", "Regions least like its nearest known images"]
     tiny = False
     try:
         if inspection:
-            size = len(pixels := inspection.pixels)
-            sources[1], tiny = overlay.data_url(pixels), size <= _TINY
-            captions[1] += f", {size} × {size} px"
-        if inspection and heat:
-            sources[2] = overlay.data_url(overlay.under_heat(pixels, inspection.heat()))
+            height, width, _ = (pixels := inspection.pixels).shape
+            sources[1], tiny = overlay.data_url(pixels), max(height, width) <= _TINY
+            captions[1] += f", {width} × {height} px"
+        if inspection and heat and not verdicts.has_heat_maps:
+            drawn = overlay.under_heat(inspection.picture, inspection.heat())
+            sources[2] = overlay.data_url(drawn)
     except UserError as error:
         captions[2 if sources[1] else 1] = f"Not available: {error}"
     images = [f'<img src="{source}" alt="">' if source else "<div></div>" for source in sources]
+    if verdicts.has_heat_maps:
+        full = f"{picture}?size=full&amp;heat={verdicts.method.name}"
+        images[2] = f'<a href="{full}" target="_blank"><img src="{full}" alt="The heat map"></a>'
+        captions[2] = _OUTLINE
     shown = "".join(
         f"<figure>{image}<figcaption>{html.escape(caption)}</figcaption></figure>"
         for image, caption in zip(images, captions, strict=True)
     )
-    st.html(f'<div class="lens-panels{" tiny" * tiny}">{shown}</div>')
+    st.html(
+        f'<div class="lens-panels{" tiny" * tiny}{" flaws" * verdicts.has_heat_maps}">{shown}</div>'
+    )
 
 
 def diagnosis(inspection: "Inspection") -> None:

@@ -4,6 +4,8 @@ import streamlit as st
 
 from ood_engine.common import text
 from ood_engine.data.decode import decode
+from ood_engine.data.items import Item
+from ood_engine.figures.overlay import with_flaws
 from ood_engine.verdicts import rarity
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 
@@ -16,13 +18,19 @@ def show(verdicts: StudyVerdicts) -> None:
     if upload is None:
         return
     with st.spinner("Looking at it"):
-        row = verdicts.detector().score(upload.getvalue(), cached=False).iloc[0]
+        detector, item = (
+            verdicts.detector(),
+            Item(upload.name, kind="memory", data=upload.getvalue()),
+        )
+        row = detector.score([item], cached=False).iloc[0]
     if isinstance(row.error, str):
         st.error(text.markdown(f"{upload.name}: {row.error}."))
         return
     picture, words = st.columns([1, 2])
     preview = decode(upload.getvalue(), 256, verdicts.analysis.fit.white)
     preview.thumbnail((400, 400))
+    if verdicts.has_heat_maps:
+        preview = with_flaws(preview, detector, item, cached=False)
     picture.image(preview, width="stretch")
     with words:
         badge(row.flagged)

@@ -78,6 +78,7 @@ def _cards(plan: Plan, condition: Condition, positions: np.ndarray) -> dict[str,
     classes = analysis.classes if len(analysis.classes) > 1 else [""]
     cards = gallery.cards(plan.verdicts, rows)
     cards["analysis"] += f"/{condition.corruption}/{condition.severity:g}"
+    cards["heat"] = ""  # it is that of the undamaged picture
     cards["names"] = [*classes, *names]
     cards["columns"] |= {
         "label": components.packed(labels + len(classes), "uint16"),
