@@ -17,7 +17,7 @@ _CURVES = {
     "accuracy": "known images that are classified right",
     "false_alarm_rate": "known images that are flagged",
     "silently_wrong": "misclassified, and not flagged",
-    "auroc": "telling pictures novel images from pictures known ones",
+    "auroc": "telling damaged novel images from damaged known ones",
 }
 _UNCERTAINTIES = {
     "data": "the classes are hard to tell apart",
@@ -128,7 +128,7 @@ def _curves(plans: dict[str, Plan], corruption: str) -> None:
                 st.markdown(f"**{MEASURES[measure]}** :gray[{_CURVES[measure]}]")
                 components.chart(figures.by_severity(tables, corruption, measure), measure)
     st.caption(
-        f"{_sample(own)} Bands are 95% intervals. Known and novel images are pictures alike, and "
+        f"{_sample(own)} Bands are 95% intervals. Known and novel images are damaged alike, and "
         "the threshold stays the one set on clean images."
     )
 

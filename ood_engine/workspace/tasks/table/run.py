@@ -24,7 +24,8 @@ def rank(spec: TableSpec, progress: Progress) -> Ranking:
     vectors, labelled = table.vectors, table.is_anomaly
     settings = recommended(spec.network, spec.loss)
     epochs = Epochs(torch.as_tensor(vectors, device=default_device()), labelled)
-    ranked = table.ranked(table.scores(settings, epochs, progress))
+    scores = table.scores(settings, epochs, progress)
+    ranked = table.ranked(scores)
 
     curves = {}
     if spec.upload is None or labelled.sum() >= _FEWEST_TO_HOLD_OUT:
