@@ -4,6 +4,11 @@ import html
 import re
 from collections.abc import Iterable
 
+# A number as spreadsheets write it, such as -1.5e3, -$5,515.27 or -8 %.
+_FIGURE = re.compile(
+    r"[+-][$€£¥₹]?[\d.,]+(?:[ '\u00a0\u202f][\d.,]+)*(?:[eE][+-]?\d+)?[ \u00a0]?[%$€£]?"
+)
+
 
 def markdown(name: object) -> str:
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(name).split()))
@@ -18,7 +23,7 @@ def plotly(name: object) -> str:
 def spreadsheet(cell: str) -> str:
     """A spreadsheet runs a cell that starts like a formula; after an apostrophe it does not."""
     looks_like_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if looks_like_formula and not re.fullmatch(r"[+-]?[\d.]+", cell) else cell
+    return f"'{cell}" if looks_like_formula and not _FIGURE.fullmatch(cell) else cell
 
 
 def percent(share: float) -> str:

@@ -15,6 +15,13 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 # By decimal mark, what may stand between thousands.
 _GROUPING = {".": "[, ']", ",": "[. ']"}
 _NUMBER = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf(inity)?)"
+_CURRENCY = (
+    r"(?:us|r|a|c|hk|nz)?\$|[€£¥₹₩₽₺₪₫฿₴₦₱]|zł|kč|kr\.?|"
+    r"usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|czk|brl"
+)
+# A sign or bracket may stand on either side of the currency: -$5, $-5, ($5), $ (5), 5 €, 8 %.
+_WITH_UNIT = rf"^([(+-]?) ?({_CURRENCY})? ?([(+-]?[0-9.,' ]*[)-]?) ?({_CURRENCY}|%)?([)-]?)$"
+_BEFORE_DECIMAL_POINTS = ("$", "us$", "£", "¥", "₹")
 _MOSTLY = 0.6
 
 
@@ -34,7 +41,7 @@ class Columns(NamedTuple):
 
 
 def read_labels(column: pd.Series, anomaly: str | None = None) -> np.ndarray:
-    """True for confirmed anomalies. With `anomaly`, every other value counts as unlabelled."""
+    """Return True for confirmed anomalies. With `anomaly`, other values count as unlabelled."""
     words = _label_words(column)
     if anomaly is not None:
         found = words.isin(_label_words(pd.Series([anomaly])).dropna()).to_numpy(bool, copy=True)
@@ -51,7 +58,7 @@ def read_labels(column: pd.Series, anomaly: str | None = None) -> np.ndarray:
 
 
 def read_columns(table: pd.DataFrame, decimal: str | None = None) -> Columns:
-    """In the order of their names, so that the order in the file changes nothing."""
+    """Sort columns into numbers and categories, by name, so that their order changes nothing."""
     table = table[sorted(table.columns, key=str.casefold)]
     numbers = {name: table[name] for name in table if table[name].dtype.kind in "iuf"}
     words = {name: _words(table[name]) for name in table if name not in numbers}
@@ -83,18 +90,17 @@ def read_columns(table: pd.DataFrame, decimal: str | None = None) -> Columns:
 
 
 def _numbers_among(words: Mapping[str, pd.Series], decimal: str | None) -> dict[str, pd.Series]:
-    """The columns that are mostly numbers, all read with one decimal mark."""
-    signed = {name: _with_leading_minus(cells) for name, cells in words.items()}
-    point, comma = ({n: _parse(cells, mark) for n, cells in signed.items()} for mark in ".,")
+    """Return the columns that are mostly numbers, all read with one decimal mark."""
+    amounts = {name: _amounts(cells) for name, cells in words.items()}
+    point, comma = ({n: _parse(a.figures, mark) for n, a in amounts.items()} for mark in ".,")
     names = [n for n in words if point[n].fillna(comma[n]).count() > _MOSTLY * words[n].count()]
     if decimal is None:
         lead = sum(int(comma[name].count() - point[name].count()) for name in names)
-        for name in names if lead == 0 else ():
-            if (grouped := words[name].str.contains(",", na=False)).any():
-                raise UserError(
-                    f"{_first(words[name], grouped)}, where the comma may mark decimals or "
-                    "thousands. Say what the decimal mark is (--decimal)."
-                )
+        if lead == 0 and not any(
+            amounts[n].units.isin(_BEFORE_DECIMAL_POINTS).any() for n in names
+        ):
+            for name in names:
+                _refuse_unclear_marks(words[name], amounts[name])
         decimal = "," if lead > 0 else "."
     read = comma if decimal == "," else point
     for name in names:
@@ -103,7 +109,41 @@ def _numbers_among(words: Mapping[str, pd.Series], decimal: str | None) -> dict[
                 f"{_first(words[name], stray)}, in a table of numbers like 12{decimal}5. Correct "
                 "or empty that cell, remove its row, or ignore the column."
             )
+        units = amounts[name].units
+        if units.nunique() > 1:
+            usual = units.mode()[0]
+            raise UserError(
+                f"{_first(words[name], units.notna() & (units != usual))}, where others are in "
+                f"{usual}. Give the column one unit, or ignore it."
+            )
+        read[name] = read[name].mask(units.isin(["%"]), read[name] / 100)
     return {name: read[name] for name in names}
+
+
+class _Amounts(NamedTuple):
+    figures: pd.Series  # as text, with any minus in front
+    units: pd.Series  # a currency, "%", or missing
+
+
+def _amounts(cells: pd.Series) -> _Amounts:
+    """Part money and percentages into their figures and their units."""
+    has_unit = cells.str.contains(f"{_CURRENCY}|%", na=False)
+    parts = cells[has_unit].str.extract(_WITH_UNIT).dropna(subset=[2])
+    figures = (parts[0] + parts[2].str.strip() + parts[4]).replace("-", "0")  # "$ -" is zero
+    units = parts[1].fillna(parts[3]).reindex(cells.index)
+    return _Amounts(_with_leading_minus(figures.reindex(cells.index).fillna(cells)), units)
+
+
+def _refuse_unclear_marks(cells: pd.Series, amounts: _Amounts) -> None:
+    """Refuse 1,234, and 1.234 €, in a table that does not show its decimal mark."""
+    is_money = amounts.units.notna() & ~amounts.units.isin(["%"])
+    with_point = is_money & amounts.figures.str.contains(".", regex=False, na=False)
+    for mark, unclear in ("comma", cells.str.contains(",", na=False)), ("point", with_point):
+        if unclear.any():
+            raise UserError(
+                f"{_first(cells, unclear)}, where the {mark} may mark decimals or thousands. Say "
+                "what the decimal mark is (--decimal)."
+            )
 
 
 def _with_leading_minus(cells: pd.Series) -> pd.Series:
@@ -114,7 +154,8 @@ def _with_leading_minus(cells: pd.Series) -> pd.Series:
 
 def _parse(cells: pd.Series, decimal: str) -> pd.Series:
     gap = _GROUPING[decimal]
-    grouped = cells.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({gap}\d{{3}})+([{decimal}]\d*)?", na=False)
+    groups = rf"(\d?(,\d\d)+|\d{{0,2}})({gap}\d{{3}})+"  # India writes 12,34,567
+    grouped = cells.str.fullmatch(rf"[+-]?[1-9]{groups}([{decimal}]\d*)?", na=False)
     plain = cells.mask(grouped, cells[grouped].str.replace(gap, "", regex=True))
     plain = plain.mask(plain.str.contains(gap, na=False)).str.replace(decimal, ".")
     numbers = plain.where(plain.str.fullmatch(_NUMBER, na=False)).str.removeprefix("+")

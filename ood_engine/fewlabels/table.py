@@ -59,13 +59,8 @@ class LabelledTable:
         return learn(self.vectors, self.is_anomaly, settings, watch=watch, progress=progress).scores
 
     def ranked(self, scores: np.ndarray) -> pd.DataFrame:
-        """The rows, most anomalous first, after `row` (from 0, as in the input) and `score`."""
-        numbers = self.columns.numbers
-        # Whole numbers stay as they were written: they may be codes with leading zeros.
-        fractional = numbers.loc[:, (numbers % 1 > 0).any()]
-        rows = self.table.copy(deep=False)
-        rows[fractional.columns] = fractional
-        rows = rows.rename(columns={name: f"{name} (input)" for name in ("row", "score")})
+        """Return the rows as they came, most anomalous first, after `row` (from 0) and `score`."""
+        rows = self.table.rename(columns={name: f"{name} (input)" for name in ("row", "score")})
         ranks = pd.DataFrame({"row": np.arange(len(rows)), "score": scores.astype(float).round(5)})
         ranked = pd.concat([ranks, rows], axis="columns")
         return ranked.sort_values("score", ascending=False, kind="stable")

@@ -52,7 +52,21 @@ def test_a_spreadsheets_table_gives_the_same_result_as_a_clean_one(rank, short_r
     _, clean, _ = rank(small())
     saved = small().assign(label=["Yes"] * 2 + ["no"] * 28).reindex([*range(9), 99, *range(9, 30)])
     _, untidy, _ = rank(saved, above="\ufeffReadings;;;\n\n", sep=";", decimal=",")
-    pd.testing.assert_frame_equal(clean.drop(columns="label"), untidy.drop(columns="label"))
+    pd.testing.assert_frame_equal(clean[["row", "score", "kind"]], untidy[["row", "score", "kind"]])
+    assert untidy.x.tolist() == [str(x).replace(".", ",") for x in clean.x]
+
+
+def test_each_cell_comes_back_as_it_came(rank, short_runs, tmp_path):
+    rows = small().assign(
+        version=["1.10", "1.20", "-2.50"] * 10,
+        amount=["$5,515.27", "-$3.00"] * 15,
+        tax=["8%", "-1%"] * 15,
+    )
+    _, _, said = rank(rows, "--out", str(tmp_path / "out.csv"))
+    ranked = pd.read_csv(tmp_path / "out.csv", dtype=str).sort_values("row", key=pd.to_numeric)
+    assert "Using 5 columns of numbers" in said
+    for name in ("version", "amount", "tax"):
+        assert ranked[name].tolist() == rows[name].tolist()
 
 
 @pytest.mark.parametrize(("labels", "said"), [(1, "1 labelled anomaly"), (0, "none is labelled")])

@@ -96,3 +96,36 @@ def test_negative_numbers_as_accounts_write_them():
     cells = ["(1,200.50)", "3.25-", "7.5", "(2)", "-1e-3", "+.5"]
     found = read_columns(pd.DataFrame({"balance": cells}, dtype="string"))
     assert found.numbers.balance.tolist() == [-1200.5, -3.25, 7.5, -2, -0.001, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        (
+            ["$5,515.27", "-$3.50", "($1,200.00)", "$ (7.25)", "$ -"],
+            [5515.27, -3.5, -1200, -7.25, 0],
+        ),
+        (["$5,515", "$20", "$-7"], [5515, 20, -7]),
+        (["5.515,27\u00a0€", "-3,50 €", "12"], [5515.27, -3.5, 12]),
+        (["CHF 1'000.50", "CHF 7"], [1000.5, 7]),
+        (["₹12,34,567.50", "₹9"], [1234567.5, 9]),
+        (["8%", "-12.5 %", "0.3"], [0.08, -0.125, 0.3]),
+        (["8,5%", "100%"], [0.085, 1]),
+    ],
+)
+def test_money_and_percentages_are_numbers(written, values):
+    assert read_columns(cells(x=written)).numbers.x.tolist() == pytest.approx(values)
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [(["$5", "$7", "9 €"], "row 3 has '9 €'.*others are in"), (["1.234 €", "20 €"], "--decimal")],
+)
+def test_unclear_money_is_named(written, cause):
+    with pytest.raises(UserError, match=cause):
+        read_columns(cells(x=written))
+
+
+def test_words_with_a_currency_in_them_stay_categories():
+    table = cells(currency=["EUR", "USD"] * 3, place=["europe", "krakow"] * 3, x=list("159375"))
+    assert list(read_columns(table).categories) == ["currency", "place"]
