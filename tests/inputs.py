@@ -33,6 +33,18 @@ def flat(value):
     return encoded(np.full((8, 8), value, np.uint8))
 
 
+def photo(seed):
+    """A PNG file of noise, which nobody would take for a mask."""
+    return encoded(np.random.default_rng(seed).integers(0, 255, (16, 16, 3), np.uint8))
+
+
+def mask(corner):
+    """A PNG file with a white square whose top left pixel is at (corner, corner)."""
+    pixels = np.zeros((16, 16), np.uint8)
+    pixels[corner : corner + 4, corner : corner + 4] = 255
+    return encoded(pixels)
+
+
 def write_tree(folder, files):
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
