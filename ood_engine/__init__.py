@@ -7,6 +7,7 @@ from ood_engine.errors import UserError
 
 if TYPE_CHECKING:
     from ood_engine.corruptions.apply import corrupt
+    from ood_engine.data.selection import Selection
     from ood_engine.detector import Detector
     from ood_engine.evaluation import evaluate, judge
     from ood_engine.explain.audit import audit
@@ -24,6 +25,7 @@ __all__ = [
     "ModelSpec",
     "Recipe",
     "Scorer",
+    "Selection",
     "UserError",
     "Verdicts",
     "audit",
@@ -40,6 +42,7 @@ _MODULES = {
     "ModelSpec": "models.spec",
     "Recipe": "training.recipes",
     "Scorer": "scorers",
+    "Selection": "data.selection",
     "Verdicts": "verdicts",
     "audit": "explain.audit",
     "corrupt": "corruptions.apply",

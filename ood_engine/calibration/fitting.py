@@ -201,7 +201,7 @@ def fit(
         )
     names = None if groups is None else _group_names(reference, groups)
     progress("Loading the model", 0, 0)
-    loaded = load_model(model, reference)
+    loaded = load_model(model, reference, calibration, progress)
     if early := _on_a_sample(loaded, reference.items):
         on_check(ReferenceCheck(early.own_accuracy(), early.warnings(), is_sample=True))
     aim = choose_aim(looking_for, loaded, reference.items, progress)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -102,6 +103,6 @@ class Calibration:
 
 
 def check_rate(rate: float) -> float:
-    if not 0 < rate < 1:
+    if not isinstance(rate, Real) or not 0 < rate < 1:
         raise UserError(f"The false-alarm rate must lie between 0 and 1, such as 0.05; got {rate}.")
     return rate

@@ -23,20 +23,22 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         default=DEFAULT_MODEL,
-        help=f"{', '.join(ALIASES)}, any timm or torchvision name, or a checkpoint file "
+        help=f"{', '.join(ALIASES)}, any timm, torchvision or Hugging Face name, or a checkpoint "
         "(default: %(default)s)",
     )
     parser.add_argument(
         "--resize",
         choices=RESIZE_MODES,
         help="how an image is fitted to the input (default: squash for a named model, so that "
-        "it sees the whole image; crop for a checkpoint)",
+        "it sees the whole image; for a checkpoint, whichever is most accurate)",
     )
     own = parser.add_argument_group("for a checkpoint")
     own.add_argument("--arch", help="its timm name, or torchvision/NAME")
     own.add_argument(
         "--classes", metavar="A,B,...", help="in logit order (default: sorted folders)"
     )
+    own.add_argument("--weights", metavar="KEY", help="if it holds several, as state_dict_ema")
+    own.add_argument("--interpolation", choices=["bilinear", "bicubic"])
     own.add_argument("--size", type=int, help="the input size in pixels")
     own.add_argument("--crop", type=float, help="the share of the shorter side that is kept")
     own.add_argument("--mean", type=float, nargs="+", help="of the normalisation, on a 0..1 scale")
@@ -56,6 +58,8 @@ def model_spec(args: argparse.Namespace) -> ModelSpec:
         size=args.size,
         crop=args.crop,
         resize=args.resize,
+        interpolation=args.interpolation,
+        weights=args.weights,
         mean=args.mean,
         std=args.std,
         unseen_reference=args.unseen_reference,

@@ -13,31 +13,22 @@ from ood_engine.errors import UserError
 class Selection:
     """Some or all of the images of a folder, zip or list. It serves wherever a path does.
 
-    Parameters
-    ----------
-    path : str or path
-        The folder, zip, list, array or Parquet file.
-    parts : list of str
-        The folders to take, such as "train/good", as `ood-lens split` names them. Empty for all.
-    files : str
-        Patterns for the names of the files to take, between commas. "!" leaves files out.
-    path_column, label_column : str
-        The columns of a list that name the files and their classes.
-    list_file : str
-        The list that gives the classes, if a folder or zip holds several.
-    image_folder : str
-        The folder that a list's paths start from.
-    encoding : str
-        The encoding of names and lists that are not UTF-8, such as "shift_jis" or "cp1251".
-    masks : list of str
-        Parts that hold masks, besides those that are recognised as such.
-    only, without : list of str
-        Single images to take or to leave out, by the name in the `path` column.
+    Args:
+        path: The folder, zip, list, array or Parquet file.
+        parts: The folders to take, such as "train/good", as `ood-lens split` names them.
+        files: Patterns for the files to take, between commas. One that starts "!" leaves files out.
+        path_column: The column of a list that names the files.
+        label_column: The column of a list that gives the classes.
+        list_file: The list that is meant, if a folder or zip holds several.
+        image_folder: The folder that a list's paths start from.
+        encoding: That of names and lists that are not UTF-8, such as "shift_jis" or "cp1251".
+        masks: Parts that hold masks, besides those that are recognised as such.
+        only: Single images to take, by their name in the `path` column.
+        without: Single images to leave out.
 
-    Examples
-    --------
-    >>> Detector.fit(Selection("download.zip", parts=["train"], files="*.jpg, !*_thumb.*"))
-    >>> Detector.fit(Selection("metadata.csv", path_column="image_id", label_column="dx"))
+    Example:
+        >>> Detector.fit(Selection("download.zip", parts=["train"], files="*.jpg, !*_thumb.*"))
+        >>> Detector.fit(Selection("metadata.csv", path_column="image_id", label_column="dx"))
     """
 
     path: str | os.PathLike[str]

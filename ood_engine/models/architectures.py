@@ -1,5 +1,6 @@
-"""Building timm, torchvision and built-in networks, and parting them from their classifiers."""
+"""Building timm, torchvision and built-in networks, and removing their classifiers."""
 
+import copy
 import difflib
 import re
 from contextlib import nullcontext
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from ood_engine.common import text
 from ood_engine.common.downloads import check_hub_answers, downloading
 from ood_engine.errors import UserError, one_line
+from ood_engine.models import alterations, hugging_face
 from ood_engine.models.networks import NETWORKS
 from ood_engine.models.preprocessing import Preprocessing
 
@@ -20,6 +22,7 @@ ALIASES = {
     "resnet50": "resnet50.a1_in1k",
     "mobilenetv3": "mobilenetv3_small_100.lamb_in1k",
 }
+CROP_MODES = {"center": "crop", "squash": "squash", "border": "pad"}  # timm's names for them
 AUXILIARY_HEADS = ("aux1", "aux2", "AuxLogits")
 _CONVOLUTION_STRIDE = 32  # by which nearly all convolutional networks reduce their input
 # As torchvision builds them for their published weights, from which fine-tuning starts.
@@ -30,25 +33,33 @@ _INCEPTION_OPTIONS = {"transform_input": True, "init_weights": False}
 class Architecture:
     """All that is needed to rebuild a network without its weights."""
 
-    library: str  # timm, torchvision, builtin, or custom for a user's own module
+    library: str  # timm, torchvision, transformers, builtin, or custom for a user's own module
     name: str
     options: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def altered(self) -> alterations.Alterations:
+        """How a checkpoint's network differs from the stock one."""
+        return self.options.get("altered", {})
+
+    @property
+    def classifiers(self) -> list[str]:
+        """The layers that give a checkpoint's logits."""
+        return self.altered.get("classifiers", [])
+
     def build(self, *, pretrained: bool = False, **overrides: Any) -> nn.Module:
-        options = self.options | overrides
+        options = {k: v for k, v in (self.options | overrides).items() if k != "altered"}
         if self.library == "builtin":
             return NETWORKS[self.name](**options)
-        # A description may come from a stranger's file, and timm takes paths and addresses.
-        values = [v for o in options.values() for v in (o if isinstance(o, list) else [o])]
-        if not re.fullmatch(r"[\w.-]+", self.name) or not all(
-            isinstance(value, int | float) for value in values
-        ):
-            raise UserError(f"{self.name!r} with {options} is not a plain architecture.")
-        build = _build_timm if self.library == "timm" else _build_torchvision
         fetching = downloading(f"the weights of {self.name}", ", or use a checkpoint")
         try:
+            if self.library == "transformers":
+                classes = {"num_labels": options["num_classes"]} if overrides else {}
+                return hugging_face.build(options["config"] | classes)
+            _refuse_paths(self.name, options)
+            build = _build_timm if self.library == "timm" else _build_torchvision
             with fetching if pretrained else nullcontext():
-                return build(self.name, pretrained, options)
+                return alterations.alter(build(self.name, pretrained, options), self.altered)
         except UserError:
             raise
         except Exception as error:  # each architecture checks its options in its own way
@@ -74,6 +85,8 @@ class Architecture:
 
     def remove_classifier(self, network: nn.Module) -> nn.Module:
         """Make `network` return what its classifier would have received."""
+        if self.classifiers:
+            return alterations.remove_classifiers(network, self.classifiers)
         if self.library == "timm":
             network.reset_classifier(0)  # type: ignore[operator]
         elif self.library == "torchvision":
@@ -84,7 +97,7 @@ class Architecture:
         return network
 
     def preprocessing(self) -> Preprocessing:
-        """What the published weights were trained with."""
+        """Return what the published weights were trained with."""
         if self.library == "timm":
             from timm.data import resolve_data_config
 
@@ -96,13 +109,25 @@ class Architecture:
             mean, std = config["mean"], config["std"]
             if self.options.get("in_chans") == 1:
                 mean, std = [sum(mean) / len(mean)], [sum(std) / len(std)]
-            return Preprocessing(size, crop, mean, std, config["interpolation"])
+            resize = CROP_MODES[config["crop_mode"]]
+            crop = 1.0 if resize == "pad" else crop
+            return Preprocessing(size, crop, mean, std, config["interpolation"], resize=resize)
         import torchvision
 
         preset = torchvision.models.get_model_weights(self.name).DEFAULT.transforms()
-        size, resized = preset.crop_size[0], preset.resize_size[0]
-        crop = min(size / (resized + 0.01), 1.0) if resized > size else 1.0
-        return Preprocessing(size, crop, preset.mean, preset.std, preset.interpolation.value)
+        values = {
+            "mean": preset.mean,
+            "std": preset.std,
+            "interpolation": preset.interpolation.value,
+        }
+        return Preprocessing.of_sizes(preset.crop_size[0], preset.resize_size[0], **values)
+
+
+def _refuse_paths(name: str, options: dict[str, Any]) -> None:
+    """A description may come from a stranger's file, and timm takes paths and addresses."""
+    values = [v for o in options.values() for v in (o if isinstance(o, list) else [o])]
+    if not re.fullmatch(r"[\w.-]+", name) or not all(isinstance(v, int | float) for v in values):
+        raise UserError(f"{name!r} with {options} is not a plain architecture.")
 
 
 def _build_timm(name: str, pretrained: bool, options: dict[str, Any]) -> nn.Module:
@@ -131,12 +156,19 @@ def _build_torchvision(name: str, pretrained: bool, options: dict[str, Any]) -> 
 
 
 def find(name: str, size: int | None = None) -> Architecture:
-    """The architecture called `name`. timm wins a shared name unless it starts `torchvision/`."""
+    """Return the architecture called `name`. timm wins a shared name, unless told otherwise."""
     return candidates(name, size)[0]
 
 
+def is_known(name: str) -> bool:
+    try:
+        return bool(candidates(name))
+    except UserError:
+        return False
+
+
 def candidates(name: str, size: int | None = None) -> list[Architecture]:
-    """timm's and torchvision's architectures called `name`: at least one."""
+    """Return timm's and torchvision's architectures called `name`: at least one."""
     import timm
     import torchvision
 
@@ -173,9 +205,19 @@ def _published(name: str) -> dict[str, Any]:
 
 
 def classifier_name(network: nn.Module) -> str | None:
-    """The name of the last linear layer."""
+    """Return the name of the last linear layer."""
     linear = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
     return linear[-1] if linear else None
+
+
+def copy_module(module: nn.Module) -> nn.Module:
+    """Return a deep copy, even if `weight_norm` or pruning left computed tensors in the module."""
+    attributes = (value for part in module.modules() for value in vars(part).values())
+    computed = [value for value in attributes if isinstance(value, Tensor) and not value.is_leaf]
+    try:
+        return copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in computed})
+    except Exception as error:  # the module's code may be anyone's
+        raise UserError(f"Could not copy {type(module).__name__}: {one_line(error)}") from error
 
 
 def _pooling() -> nn.Module:

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from ood_engine.data import content, memory
 from ood_engine.data.decode import Raw, decode
-from ood_engine.data.deep import Levels
+from ood_engine.data.deep import Levels, describe
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
 
@@ -35,7 +36,7 @@ class Preprocessing:
     """How an image is resized and normalised for a network."""
 
     size: int = 224  # the side of the input, or of a square with about the input's area
-    crop: float = 1.0  # the share of the shorter side that the central square keeps
+    crop: float = 1.0  # the share that is kept of the shorter side, or of both sides if squashed
     mean: tuple[float, ...] = IMAGENET_MEAN  # one value for a grey network, three for RGB
     std: tuple[float, ...] = IMAGENET_STD
     interpolation: str = "bicubic"
@@ -57,12 +58,27 @@ class Preprocessing:
 
         if self.resize not in RESIZE_MODES:
             raise UserError(f"Resize by {', '.join(RESIZE_MODES)}; got {self.resize!r}.")
-        if self.resize != "crop" and self.crop != 1:
-            raise UserError(f"A crop cannot go with {self.resize}, which keeps the whole image.")
+        if self.resize == "pad" and self.crop != 1:
+            raise UserError("A crop cannot go with pad, which keeps the whole image.")
+        if self.interpolation.upper() not in Image.Resampling.__members__:
+            raise UserError(f"Interpolate by bilinear or bicubic; got {self.interpolation!r}.")
         if self.shape is not None:
             object.__setattr__(self, "shape", tuple(map(int, self.shape)))
             if self.resize == "crop" or not all(8 <= side <= 4 * 2048 for side in self.shape):
                 raise UserError(f"Images cannot be resized to {self.shape} by {self.resize}.")
+
+    @classmethod
+    def of_sizes(cls, size: int, resized: int, **fields: Any) -> "Preprocessing":
+        """Return the equal of `Resize(resized)` followed by `CenterCrop(size)`."""
+        return cls(size, size / (resized + 0.01) if resized > size else 1.0, **fields)
+
+    def summary(self) -> str:
+        _, height, width = self.input_shape
+        mean, std = (", ".join(f"{value:.4g}" for value in v) for v in (self.mean, self.std))
+        kept = f", keeping {self.crop:.3g}" if self.crop < 1 else ""
+        deep = f"; deep images in the range of {describe(self.white)}" if self.white else ""
+        geometry = f"{width} × {height} px, {self.resize}{kept}, {self.interpolation}"
+        return f"{geometry}; mean {mean}; std {std}{deep}"
 
     @property
     def input_shape(self) -> tuple[int, int, int]:
@@ -85,7 +101,8 @@ class Preprocessing:
     def box(self, width: int, height: int) -> Box:
         """Return the part of an image that the network sees."""
         if self.resize != "crop":
-            return 0, 0, width, height
+            across, down = (side * (1 - self.crop) / 2 for side in (width, height))
+            return across, down, width - across, height - down
         side = min(width, height) * self.size / self.shorter_side
         return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
 

@@ -1,19 +1,40 @@
 import argparse
+import collections
 import os
 import pickle
+import shutil
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
 from torch import nn
 
 from ood_engine import UserError
-from ood_engine.models.checkpoint import read_weights, without_prefix
+from ood_engine.models import checkpoint
+from ood_engine.models.state_dicts import without_prefix
 from tests.inputs import damaged
 
 WEIGHTS = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)).state_dict()
 OPTIMISER = {"state": {0: {"exp_avg": torch.ones(2)}}, "param_groups": [{"lr": 0.1}]}
+
+
+class Config(dict):
+    """As Lightning's AttributeDict and yacs' CfgNode. Reading a checkpoint must not make one."""
+
+    def __setstate__(self, state):
+        raise AssertionError("code from the file ran")
+
+
+CONFIG = Config(lr=0.1, cache=collections.defaultdict(list, a=[1]), out=Path("runs"), kind=int)
+CONFIG.frozen = True
+EXTRAS = {"confusion": np.eye(3), "history": pd.DataFrame({"loss": [1.0]}), "cfg": CONFIG}
+
+
+def read_weights(path):
+    return checkpoint.read(path).weights
 
 
 def prefixed(prefix):
@@ -31,6 +52,8 @@ def prefixed(prefix):
         {"model": WEIGHTS, "ema": prefixed("x"), "loss": torch.tensor(0.1)},
         {"classifier": WEIGHTS, "optimizer": OPTIMISER},
         {"net": WEIGHTS, "args": argparse.Namespace(lr=0.1), "best": np.float64(0.9)},
+        {"model_state_dict": WEIGHTS, **EXTRAS},
+        {"model_ema": prefixed("x"), "classifier": WEIGHTS},
     ],
 )
 @pytest.mark.parametrize("zipped", [True, False])
@@ -61,20 +84,47 @@ def test_pickled_code_is_refused_and_not_run(tmp_path, save):
     assert not (tmp_path / "ran").exists()
 
 
+class RemovesAFolder(MakesAFolder):
+    def __reduce__(self):
+        return shutil.rmtree, (self.path,)
+
+
+def test_a_call_beside_the_weights_is_passed_over_and_not_run(tmp_path):
+    torch.save({"model": WEIGHTS, "hook": RemovesAFolder(str(tmp_path))}, tmp_path / "a.pt")
+    torch.testing.assert_close(read_weights(tmp_path / "a.pt"), dict(WEIGHTS))
+    assert tmp_path.exists() and not torch.serialization.get_safe_globals().count(shutil.rmtree)
+
+
+def test_averaged_weights_are_mentioned_and_can_be_chosen(tmp_path):
+    torch.save({"state_dict": WEIGHTS, "state_dict_ema": prefixed("x")}, tmp_path / "a.pt")
+    assert "state_dict_ema" in checkpoint.read(tmp_path / "a.pt").notes[0]
+    assert (
+        checkpoint.read(tmp_path / "a.pt", "state_dict_ema").weights.keys() == prefixed("x").keys()
+    )
+    with pytest.raises(UserError, match="It has state_dict, state_dict_ema"):
+        checkpoint.read(tmp_path / "a.pt", "ema")
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("form", ["module.pt", "script.pt", "program.pt2"])
+@pytest.mark.parametrize(
+    "form", ["module.pt", "nested.pt", "hooked.pt", "script.pt", "program.pt2"]
+)
 def test_the_line_in_a_refusal_converts_the_file(tmp_path, monkeypatch, form):
     monkeypatch.chdir(tmp_path)
     module = nn.Linear(2, 3)
     if form == "module.pt":
         torch.save(module, form)
+    elif form == "nested.pt":
+        torch.save({"epoch": 3, "net": module}, form)
+    elif form == "hooked.pt":
+        torch.save({"hook": MakesAFolder("made"), "model_state_dict": module.state_dict()}, form)
     elif form == "script.pt":
         torch.jit.trace(module, torch.ones(1, 2)).save(form)
     else:
         torch.export.save(torch.export.export(module, (torch.ones(1, 2),)), form)
     with pytest.raises(UserError, match="could run code") as refusal:
         read_weights(tmp_path / form)
-    exec(str(refusal.value).partition("convert it: ")[2].partition(" (for a")[0], {"torch": torch})
+    exec(str(refusal.value).partition("convert it: ")[2], {"torch": torch})
     torch.testing.assert_close(read_weights(tmp_path / "weights.pt"), dict(module.state_dict()))
 
 

@@ -122,7 +122,6 @@ def test_weights_that_do_not_fit_are_named(tmp_path, weights):
         (None, {}, "Name its architecture"),
         ("resnet-18", {}, "Did you mean resnet18"),
         ("resnet18.nothing", {}, "resnet18.a1_in1k"),
-        ("squeezenet1_1", {}, "linear classifier"),
         ("test_vit", {}, "do not fit test_vit"),
         ("test_resnet", {"classes": ["a", "b"]}, "3 classes, but got 2"),
         ("test_resnet", {"classes": ["a", "b", "b"]}, "3 classes, but got 2"),
@@ -134,6 +133,12 @@ def test_weights_that_do_not_fit_are_named(tmp_path, weights):
 def test_mistakes_are_named(tmp_path, weights, architecture, fields, cause):
     with pytest.raises(UserError, match=cause):
         from_weights(tmp_path, weights, architecture, **fields)
+
+
+def test_a_network_that_does_not_end_in_a_linear_layer_is_refused(tmp_path):
+    weights = torchvision_classifier("squeezenet1_1").state_dict()
+    with pytest.raises(UserError, match="does not end in one linear classifier"):
+        from_weights(tmp_path, weights, "squeezenet1_1")
 
 
 def test_class_names_follow_the_source_of_the_reference(tmp_path, weights):

@@ -64,6 +64,8 @@ def _add_models(study: Study, specs: dict[str, dict[str, Any]], chosen: str) -> 
 def _as_it_was(spec: dict[str, Any]) -> dict[str, Any]:
     """Version 1 cut a central square from every image. A saved model carries its own setting."""
     is_saved = Path(spec["source"]).suffix in (".model", ".detector")
+    if spec.get("architecture"):
+        spec = spec | {"published_preprocessing": True}
     return spec if is_saved else spec | {"resize": "crop"}
 
 
