@@ -1,5 +1,6 @@
 """A detector run over named sets of images, and measured on the known and novel ones."""
 
+import dataclasses
 import logging
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ def evaluate(
     progress: Progress = silent,
     *,
     masks: str | os.PathLike[str] | None = None,
+    catch: float | None = None,
 ) -> dict[str, Any]:
     """Measure a detector's accuracy, false alarms and detection.
 
@@ -43,12 +45,14 @@ def evaluate(
         progress: Called with the stage, the steps done and the steps in all.
         masks: A folder or zip with masks of the novel images' flaws, under their names. Masks
             that lie among the images are found without it.
+        catch: The share of the novel images to flag, such as 0.95. The threshold then moves to
+            where that is so, and `false_alarm_asked` is the rate that puts it there.
 
     Returns:
         `accuracy`, `false_alarm_rate` and `false_alarm_interval`, and under `novel` each set's
-        `auroc`, `aupr`, `fpr95` and `detection_rate`. Images that the detector was made from
-        are left out, and copies count once. If the detector looks for flaws, a set with masks also
-        has their number as `masks`, `peak_hit_rate` and `pixel_auroc`.
+        `auroc`, `aupr`, `fpr95`, `detection_rate` and `misses_by_class`. Images that the detector
+        was made from are left out, and copies count once. If the detector looks for flaws, a set
+        with masks also has their number as `masks`, `peak_hit_rate` and `pixel_auroc`.
 
     Example:
         >>> evaluate(detector, "known/", {"other fruit": "novel/"})["false_alarm_rate"]
@@ -63,6 +67,8 @@ def evaluate(
         if not any(images.masks for images in masked.values()):
             raise UserError(f"No mask in {masks} has the name of a novel image.")
     verdicts = judge(detector, known, masked or novel, progress=progress)
+    if catch is not None:
+        verdicts = dataclasses.replace(verdicts, false_alarm=verdicts.rate_to_catch(catch))
     figures = verdicts.figures()
     for name, images in masked.items():
         counted = set(verdicts.rows.name[verdicts.counted & verdicts.images.in_set(name)])
@@ -112,7 +118,8 @@ def judge(
         chunks = judge_images(
             detector.model, [detector.scorer], detector.made_from, images, progress, key.name
         )
-        parts[key] = part = JudgedImages.join(list(chunks))
+        part = JudgedImages.join(list(chunks))
+        parts[key] = part.with_columns_of(images) if key.role == Role.INCOMING else part
         report_skipped(part.skipped)
         if part.rows.empty or (key.role != Role.INCOMING and part.rows.seen.all()):
             why = "is unreadable" if part.rows.empty else "was used to fit the detector"

@@ -1,6 +1,7 @@
 """A detector's verdicts on named sets. Every count and rate that users see comes from here."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ood_engine.calibration.baseline import Baseline
 from ood_engine.calibration.p_values import Calibration
 from ood_engine.common import text
 from ood_engine.data.image_table import ImageTable, NamedSet
 from ood_engine.data.roles import JUDGED_ROLES, Role
+from ood_engine.errors import UserError
 from ood_engine.stats import metrics
 
 # Why an image is left out of the figures.
@@ -44,6 +47,7 @@ class Verdicts:
         calibration: The scores of held-out known images, which set the threshold.
         false_alarm: The share of known images that may be flagged.
         marked: The images whose marks the scorer has learnt from, if it learns from marks.
+        baseline: Held-out known images, against which whole batches are tested.
     """
 
     images: ImageTable
@@ -51,6 +55,7 @@ class Verdicts:
     calibration: Calibration
     false_alarm: float
     marked: np.ndarray | None = None
+    baseline: Baseline | None = None
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -98,6 +103,10 @@ class Verdicts:
         return self.counted & self.images.in_role(Role.NOVEL)
 
     @cached_property
+    def incoming(self) -> np.ndarray:
+        return self.counted & self.images.in_role(Role.INCOMING)
+
+    @cached_property
     def sets(self) -> dict[NamedSet, np.ndarray]:
         """The counted images of each set that has any."""
         masks = {s: self.counted & self.images.in_set(s.name) for s in self.images.judged_sets}
@@ -141,6 +150,20 @@ class Verdicts:
             if key.role == Role.NOVEL
         }
 
+    def rate_to_catch(self, share: float) -> float:
+        """Return the lowest false-alarm rate at which `share` of the novel images are flagged."""
+        if not 0 < share <= 1:
+            raise UserError(f"The share to catch must lie between 0 and 1, as 0.95; got {share}.")
+        p_values = np.sort(self.p_values[self.novel])
+        rate = float(p_values[max(math.ceil(share * len(p_values) - 1e-9), 1) - 1])
+        if rate >= 1:
+            most = text.percent(float((p_values < 1).mean()))
+            raise UserError(
+                f"No threshold catches {text.percent(share)} of the novel images short of "
+                f"flagging every known one. The most is {most}."
+            )
+        return rate
+
     def headline(self) -> str:
         caught, false_alarms = (self.count(mask).share for mask in (self.novel, self.known))
         return headline(caught, false_alarms, self.false_alarm)
@@ -160,16 +183,22 @@ class Verdicts:
                 "copies": int((rows & self.left_out[COPY]).sum()),
             }
 
+        def errors(role: Role, among: np.ndarray | None = None) -> list[dict[str, Any]]:
+            table = self.by_class(role, among).astype(object)
+            return table.where(table.notna(), None).to_dict("records")
+
         false_alarms, separations = self.count(self.known), self.separations()
         return sizes([key for key in self.images.parts if key.role == Role.KNOWN]) | {
             "accuracy": self.accuracy,
             "false_alarm_asked": self.false_alarm,
             "false_alarm_rate": false_alarms.share,
             "false_alarm_interval": false_alarms.interval,
+            "false_alarms_by_class": errors(Role.KNOWN),
             "novel": {
                 key.name: sizes([key])
                 | dataclasses.asdict(separations[key.name])
                 | {"detection_rate": self.count(mask).share}
+                | {"misses_by_class": errors(Role.NOVEL, mask)}
                 for key, mask in self.sets.items()
                 if key.role == Role.NOVEL
             },
@@ -198,12 +227,14 @@ class Verdicts:
         turn = kinds.cumcount().where(sure, len(table))
         return turn.sort_values(kind="stable").index.to_numpy()
 
-    def by_class(self, role: Role) -> pd.DataFrame:
+    def by_class(self, role: Role, among: np.ndarray | None = None) -> pd.DataFrame:
         """For each known class its false alarms, or each novel class its misses; worst first.
 
-        `passed_as` is what most of those errors were taken for, at a mean `confidence`.
+        `passed_as` is what most of those errors were taken for, at a mean `confidence`. `among`
+        narrows it to some of the role's images.
         """
-        rows = np.flatnonzero(self.known if role == Role.KNOWN else self.novel)
+        everyone = self.known if role == Role.KNOWN else self.novel
+        rows = np.flatnonzero(everyone if among is None else among)
         wrong = self.flagged[rows] == (role == Role.KNOWN)
         names, classes = self.images.truths.categories, self.images.truths.codes[rows]
         guesses, confidence = (
@@ -216,11 +247,10 @@ class Verdicts:
             taken_for, sure = guesses.codes[errors], None
             guess = np.bincount(taken_for + 1, minlength=1).argmax() - 1
             if guess >= 0:
-                sure = confidence[errors[taken_for == guess]].mean()
+                sure = float(confidence[errors[taken_for == guess]].mean())
             passed_as = None if sure is None else guesses.categories[guess]
-            table.append(
-                (names[number], images, len(errors), len(errors) / images, passed_as, sure)
-            )
+            counts = (int(images), len(errors), float(len(errors) / images))
+            table.append((names[number], *counts, passed_as, sure))
         columns = ["class", "images", "errors", "share", "passed_as", "confidence"]
         return pd.DataFrame(sorted(table, key=lambda entry: -entry[3]), columns=columns)
 

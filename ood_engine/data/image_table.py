@@ -1,5 +1,6 @@
 """Named sets of images as one table, with a row for each image that could be read."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +12,10 @@ import pandas as pd
 import xxhash
 
 from ood_engine.common import text
-from ood_engine.data.items import Item, Skipped
+from ood_engine.data.items import ImageSet, Item, Skipped
 from ood_engine.data.roles import JUDGED_ROLES, Role
+
+LISTED = "listed: "  # starts the columns that come from a set's subfolders and its list
 
 
 class NamedSet(NamedTuple):
@@ -47,6 +50,17 @@ class JudgedImages:
             [entry for part in parts for entry in part.skipped],
             sum(part.unreadable for part in parts),
         )
+
+    def with_columns_of(self, images: ImageSet) -> "JudgedImages":
+        """Return it with the subfolder and the list's cells of each of its rows, from `images`."""
+        if self.rows.empty:
+            return self
+        item_at = dict(zip(item_rows(images.items).place, images.items, strict=True))
+        items = [item_at[place] for place in self.rows.place]
+        cells = {
+            LISTED + n: pd.array(images.column(n, items), "string") for n in images.column_names
+        }
+        return dataclasses.replace(self, rows=self.rows.assign(**cells))
 
 
 def item_rows(items: Sequence[Item]) -> pd.DataFrame:

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ood_engine.data import content
+from ood_engine.data import content, quality
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
-from ood_engine.explain import quality, regions
+from ood_engine.explain import regions
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.heat import over_image

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from ood_engine.data import content
+from ood_engine.data.quality import Reading
 from ood_engine.data.roles import Role
 from ood_engine.explain import regions
 from ood_engine.explain.explainer import Explainer
-from ood_engine.explain.quality import Reading
 from ood_engine.workspace.results.analysis import Analysis
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
-from ood_engine.explain.quality import Standard, measure
+from ood_engine.data.quality import Standard, measure
 from tests import samples
 
 
