@@ -9,7 +9,7 @@ from ood_engine.common import text
 from ood_engine.data.roles import Role
 from ood_engine.figures.classes import errors_by_class
 from pages.common import components, notices, state
-from pages.views.detect import audit, linked_view, recalibrate
+from pages.views.detect import audit, linked_view, recalibrate, strangers, threshold
 
 CLASSES_SHOWN = 15
 FAILURES = {
@@ -21,9 +21,11 @@ FAILURES = {
 st.title("Detect")
 with st.container():
     recalibrate.show_in_force(state.study())
+    threshold.show_in_force(state.study())
 verdicts = state.verdicts()
 notices.show(verdicts)
 if not verdicts.counted.any():
+    strangers.show(verdicts)
     audit.show(verdicts)
     state.stop_with("To judge further images, add a known, novel or incoming set.")
 
@@ -65,5 +67,7 @@ if separations := verdicts.separations():
         "positive: familiar images that are flagged when 95% of unfamiliar ones are."
     )
 
+threshold.offer(verdicts)
+strangers.show(verdicts)
 if st.toggle("Audit the reference: which of its images fit least?"):
     audit.show(verdicts)

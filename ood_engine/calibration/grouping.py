@@ -30,7 +30,11 @@ _UNCOVERED, _POOR, _GOOD, _CAUTIOUS, _TOO_STRICT = 0.2, 0.7, 0.9, 1.1, 1.5
 
 
 class CannotCalibrate(UserError):
-    """The reference's images are too alike, or too unlike the sample, to set a threshold."""
+    """The reference's images are too alike to set a threshold."""
+
+
+class UnusableSample(CannotCalibrate):
+    """The sample is too small, or the reference does not cover it."""
 
 
 class Choice(NamedTuple):
@@ -63,7 +67,7 @@ class _Matcher:
 
     def __init__(self, look_alikes: LookAlikes, sample: Tensor) -> None:
         if len(sample) < FEWEST_IN_SAMPLE:
-            raise UserError(
+            raise UnusableSample(
                 f"A sample needs at least {FEWEST_IN_SAMPLE} readable images that are not in the "
                 f"reference, and this one has {len(sample)}."
             )
@@ -108,7 +112,7 @@ def _judge(match: _Matcher, grouping: Grouping) -> list[str]:
     """Refuse a sample that the reference does not cover, and warn of one that it covers in part."""
     found = match(grouping)
     if found < _UNCOVERED:
-        raise CannotCalibrate(
+        raise UnusableSample(
             "The reference does not cover the sample: nearly all of its images are further from "
             "the reference than held-out reference images are. If they are normal, add images "
             "like them to the reference, from many scenes, or give some as the calibration set."

@@ -69,6 +69,10 @@ class Study:
     false_alarm: float = DEFAULT_FALSE_ALARM
     options: dict[str, dict[str, float]] = field(default_factory=dict)  # by method
     costly_methods: list[str] = field(default_factory=list)  # those that the user has asked for
+    # Without a calibration set, these two choose how the reference is held out.
+    sample: SetSource | None = None  # copies of some incoming images
+    groups: str = ""  # a column of the reference, or "folder"
+    keeps_strangers: bool = False
     marks: dict[str, str] = field(default_factory=dict)  # by image digest: "novel" or "fine"
     # The marks as they stood when Overlap was last trained, so that marking moves no score.
     overlap_marks: dict[str, str] = field(default_factory=dict)
@@ -177,7 +181,7 @@ class Study:
     @property
     def paths(self) -> set[str]:
         """Every file and folder that the study depends on."""
-        files = [source.files for source in self.sources]
+        files = [source.files for source in [*self.sources, self.sample] if source]
         files += [each for run in self.runs for listed in run.sets.values() for each in listed]
         specs = [model.spec for model in self.models] + [run.spec for run in self.runs]
         return {

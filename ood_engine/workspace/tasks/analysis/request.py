@@ -77,6 +77,8 @@ class FitResult:
     calibration_features: np.ndarray | None  # None if the reference was cross-fitted
     calibration_skipped: list[Skipped]
     fitted_on: np.ndarray  # digests of the reference and calibration images
+    strangers: np.ndarray  # the rows of `reference` that nothing was fitted on, the oddest first
+    group_columns: list[str]  # those by which the reference could be held out
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,9 @@ class Fit(Task[FitResult]):
     calibration: list[Files]
     options: dict[str, dict[str, float]]  # by method
     costly_methods: list[str]
+    sample: Files | None = None
+    groups: str = ""
+    keeps_strangers: bool = False
     keep = 0
 
     def run(self, job: Job[FitResult]) -> FitResult:
@@ -148,6 +153,9 @@ class Analyse(Task[Finished]):
             calibration.files(since) if calibration else [],
             {name: options for name, options in study.options.items() if options},
             sorted(study.costly_methods),
+            sample=study.sample.files if study.sample and not calibration else None,
+            groups="" if calibration else study.groups,
+            keeps_strangers=study.keeps_strangers,
         )
         sets = {each.id: (each.role, each.files(since)) for each in study.with_role(*JUDGED_ROLES)}
         return cls(fit, sets, reference.id, calibration.id if calibration else None)

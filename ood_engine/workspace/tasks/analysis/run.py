@@ -2,12 +2,15 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from ood_engine.calibration import fitting
+from ood_engine.calibration.grouping import CannotCalibrate, UnusableSample
 from ood_engine.data.image_table import JudgedImages
+from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.roles import Role
 from ood_engine.data.sources import require_images
 from ood_engine.errors import UserError, one_line
@@ -17,7 +20,7 @@ from ood_engine.models.spec import ModelSpec
 from ood_engine.scorers import SCORERS, Reference, Scorer, make_scorer
 from ood_engine.storage import bundle
 from ood_engine.workspace.jobs.job import Job
-from ood_engine.workspace.study.sets import open_files
+from ood_engine.workspace.study.sets import Files, open_files
 from ood_engine.workspace.tasks.analysis.request import (
     Check,
     FirstScores,
@@ -50,10 +53,23 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         checks.append(Check(found.accuracy, list(found.warnings)))
         job.publish(checks[-1])
 
-    spec = ModelSpec(**task.model.spec)
-    fitted = fitting.fit(
-        spec, reference, choose_scorers, calibration, progress=job.progress, on_check=publish
+    fit_with = functools.partial(
+        fitting.fit,
+        ModelSpec(**task.model.spec),
+        reference,
+        choose_scorers,
+        calibration,
+        groups=task.groups or None,
+        vouched=reference.items if task.keeps_strangers else _added(task.reference),
+        progress=job.progress,
+        on_check=publish,
     )
+    try:
+        fitted = fit_with(sample=task.sample.open() if task.sample else None)
+        warnings = list(fitted.choice.warnings) if fitted.choice else []
+    except UnusableSample as error:
+        # With verdicts on screen the user can see what is wrong, and recalibrate.
+        fitted, warnings = _without_sample(fit_with, error), [f"The sample is not used. {error}"]
     job.progress("Saving", 0, 0)
     model, separate = fitted.model, fitted.calibration_images
     model.save(job.folder / "fitted.model")
@@ -69,7 +85,7 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         white=model.white,
         has_own_head=not model.probed,
         notes=model.notes,
-        check=checks[-1],
+        check=Check(checks[-1].accuracy, checks[-1].warnings + warnings),
         methods=[MethodInfo.of(method.scorer, method.calibration) for method in fitted.methods],
         unsuited=unsuited,
         on_request=on_request,
@@ -77,7 +93,31 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         calibration_features=separate.distinct(without=seen).features if separate else None,
         calibration_skipped=fitted.skipped.get("calibration", []),
         fitted_on=np.array(sorted(fitted.fitted_on), dtype="S"),
+        strangers=fitted.strangers,
+        group_columns=_group_columns(reference),
     )
+
+
+def _added(reference: list[Files]) -> list[Item]:
+    """Return the images that a user has looked at and added to the reference."""
+    return [item for files in reference if files.is_kept for item in files.open().items]
+
+
+def _without_sample(fit_with: Callable[[], fitting.Fitted], error: UserError) -> fitting.Fitted:
+    try:
+        return fit_with()
+    except CannotCalibrate:
+        raise error from None
+
+
+def _group_columns(reference: ImageSet) -> list[str]:
+    """Return the columns that part the classes further, though not into single images."""
+    labels = [item.label for item in reference.items]
+
+    def parts(name: str) -> int:
+        return len(set(zip(labels, reference.column(name), strict=True)))
+
+    return [name for name in reference.column_names if len(set(labels)) < parts(name) < len(labels)]
 
 
 def judge(task: Judge, job: Job[JudgeResult]) -> JudgeResult:
