@@ -87,7 +87,7 @@ def with_strangers(split: Split, rng: np.random.Generator) -> Figures:
 
 
 def of_peers(split: Split) -> Figures:
-    """Return the AUROC of each peer with its own defaults, and cleanlab's false alarms."""
+    """Return the AUROC of each peer, and cleanlab's false alarms."""
     from cleanlab.outlier import OutOfDistribution
     from pytorch_ood import detector as peers
     from sklearn.linear_model import LogisticRegression
@@ -101,7 +101,9 @@ def of_peers(split: Split) -> Figures:
     }
     labels = np.unique_inverse(split.labels)[1]
     queries = torch.tensor(split.known), torch.tensor(split.novel)
-    for name, peer in {"KNN": peers.KNN(None), "Mahalanobis": peers.Mahalanobis(None)}.items():
+    # Its default k, 50, exceeds the size of many of these classes.
+    by_name = {"KNN": peers.KNN(None, k=1), "Mahalanobis": peers.Mahalanobis(None)}
+    for name, peer in by_name.items():
         peer.fit_features(torch.tensor(split.reference), torch.tensor(labels))
         found[name] = auroc(*map(peer.predict_features, queries))
     if labels.any():

@@ -9,6 +9,7 @@ from torch import Tensor
 _LARGEST_BLOCK = 3000
 _PATCH, _PATCHES = 40, 96
 _CLASSMATES = 200
+_PAIRS_AT_ONCE = 1 << 23
 
 
 def pairwise(points: Tensor, others: Tensor | None = None) -> Tensor:
@@ -18,6 +19,17 @@ def pairwise(points: Tensor, others: Tensor | None = None) -> Tensor:
     if others is None:
         return torch.cdist(centred, centred).fill_diagonal_(0)
     return torch.cdist(centred, others - centre)
+
+
+def in_parts(points: Tensor, others: Tensor) -> Iterator[Tensor]:
+    """Yield the columns of `pairwise(points, others)`, as many at a time as fit in memory."""
+    for part in others.split(max(_PAIRS_AT_ONCE // len(points), 256)):
+        yield pairwise(points, part)
+
+
+def gaps(points: Tensor, others: Tensor) -> np.ndarray:
+    """Return the distance from each of `points` to the nearest of `others`."""
+    return np.min([part.amin(dim=1).numpy() for part in in_parts(points, others)], axis=0)
 
 
 def members_by_class(classes: np.ndarray) -> list[np.ndarray]:
@@ -76,5 +88,5 @@ def blocks(points: Tensor, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _mean_log_gap(patch: Tensor) -> float:
-    gaps = torch.cdist(patch, patch).fill_diagonal_(torch.inf).amin(dim=1)
-    return float(gaps.clamp_min(1e-4).log().mean())
+    nearest = torch.cdist(patch, patch).fill_diagonal_(torch.inf).amin(dim=1)
+    return float(nearest.clamp_min(1e-4).log().mean())

@@ -14,7 +14,7 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from ood_engine.calibration.distances import pairwise
+from ood_engine.calibration.distances import gaps
 from ood_engine.calibration.lookalikes import Grouping, LookAlikes, split
 from ood_engine.common import text
 from ood_engine.errors import UserError
@@ -74,7 +74,7 @@ class _Matcher:
         some = np.random.default_rng(0).permutation(len(sample))[:_MOST_COMPARED]
         points = F.normalize(sample.float(), dim=1).cpu()[some]
         self.classes = look_alikes.classes
-        self.gaps = pairwise(points, look_alikes.points).amin(dim=1).numpy()
+        self.gaps = gaps(points, look_alikes.points)
 
     def __call__(self, grouping: Grouping) -> float:
         """Return how much of the sample lies in the lower part of the held-out distances, over
@@ -164,10 +164,10 @@ def _familiar_share(look_alikes: LookAlikes) -> float:
 
 def _held_out_gaps(grouping: Grouping, classes: np.ndarray) -> np.ndarray:
     """Return the distance from held-out images to the nearest image that may judge them."""
-    folds, points, gaps = split(grouping.groups, classes), grouping.points, []
+    folds, points, found = split(grouping.groups, classes), grouping.points, []
     for fold in np.unique(folds):
         held = np.random.default_rng(0).permutation(np.flatnonzero(folds == fold))[:_MOST_COMPARED]
-        gaps.append(pairwise(points[held], points[grouping.unlike(held)]).amin(dim=1).numpy())
-        if sum(map(len, gaps)) >= _MOST_COMPARED:
+        found.append(gaps(points[held], points[grouping.unlike(held)]))
+        if sum(map(len, found)) >= _MOST_COMPARED:
             break
-    return np.concatenate(gaps)
+    return np.concatenate(found)

@@ -20,7 +20,7 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 
 from ood_engine.calibration import clips
-from ood_engine.calibration.distances import blocks, pairwise, spacing, typical_distances
+from ood_engine.calibration.distances import blocks, in_parts, pairwise, spacing, typical_distances
 
 FOLDS = 10
 # The radius of a group, as a share of the distance to the surroundings, by the set's spacing.
@@ -61,9 +61,9 @@ class Grouping:
         alike = np.zeros(len(outside), bool)
         if self.reach.any():
             root = torch.as_tensor(self.reach, dtype=self.points.dtype).sqrt()
-            for rows in np.array_split(held, 1 + len(held) * len(root) // (1 << 24)):
-                distances = pairwise(self.points[rows], self.points)
-                alike |= (distances < root[rows, None] * root).any(dim=0).numpy()
+            parts = in_parts(self.points[held], self.points)
+            closest = torch.cat([(part / root[held, None]).amin(dim=0) for part in parts])
+            alike = (closest < root).numpy()
         return np.flatnonzero(outside & ~alike if (outside & ~alike).any() else outside)
 
     def scenes(self) -> float:

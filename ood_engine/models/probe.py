@@ -1,5 +1,7 @@
 """The head that is fitted to the reference classes: multinomial logistic regression."""
 
+import itertools
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -7,6 +9,7 @@ from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
+from ood_engine.common.progress import Progress, silent
 from ood_engine.models.heads import LinearHead
 
 # On the mean loss, so that logits keep their scale between a fold and the whole reference.
@@ -17,24 +20,30 @@ _STEPS = 60
 _MEMORY = 8
 # A guess at p (1 - p), the curvature of the loss in one logit, and at its sum over all classes.
 _CURVATURE, _CURVATURE_OF_ALL = 0.02, 0.7
+_SLOW = 1e9  # multiplications in one step
 _LOGITS_AT_ONCE = 1 << 20  # these stay in the processor's cache
 # Its threads would spin against PyTorch's.
 _SCIPY_BLAS = ThreadpoolController().select(internal_api="openblas")
 
 
 @torch.no_grad()
-def fit_probe(features: Tensor, labels: Tensor, classes: int) -> LinearHead:
+def fit_probe(
+    features: Tensor, labels: Tensor, classes: int, progress: Progress = silent
+) -> LinearHead:
+    """Fit the head. `progress` hears of each step only if the steps are slow."""
     centre = features.mean(dim=0)
     centred = features - centre
     spread = centred.square().mean().sqrt().clamp_min(1e-12)
     inputs = F.pad(centred.div_(spread), (0, 1), value=1.0)
-    weight = _minimise(inputs, labels, classes)
+    weight = _minimise(
+        inputs, labels, classes, progress if inputs.numel() * classes > _SLOW else silent
+    )
     weight -= weight.mean(dim=0)  # as it is at the optimum, but for rounding
     scaled = weight[:, :-1] / spread
     return LinearHead.of(scaled, weight[:, -1] - scaled @ centre)
 
 
-def _minimise(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
+def _minimise(inputs: Tensor, labels: Tensor, classes: int, progress: Progress) -> Tensor:
     """Run L-BFGS, in coordinates where the loss is nearly round and so needs few steps."""
     moment = inputs.T @ inputs / len(inputs)
     sums = inputs.new_zeros(classes, inputs.shape[1]).index_add_(0, labels, inputs)
@@ -46,10 +55,13 @@ def _minimise(inputs: Tensor, labels: Tensor, classes: int) -> Tensor:
     root = torch.linalg.cholesky(min(_CURVATURE, _CURVATURE_OF_ALL / classes) * moment + penalty)
     to_weight = torch.linalg.solve_triangular(root, identity, upper=False)
 
+    steps = itertools.count()
+
     def weight_of(flat: np.ndarray) -> Tensor:
         return torch.from_numpy(flat).to(inputs).view(classes, -1) @ to_weight
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        progress("Fitting the classifier", min(next(steps), _STEPS), _STEPS)
         weight = weight_of(flat)
         loss, gradient = inputs.new_zeros(()), -sums
         step = max(1, _LOGITS_AT_ONCE // classes)

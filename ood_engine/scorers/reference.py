@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ood_engine.calibration.lookalikes import LookAlikes
+from ood_engine.common.progress import Progress, silent
 from ood_engine.models.heads import Head, Outputs, Sharing
 from ood_engine.models.probe import fit_probe
 
@@ -26,6 +27,7 @@ class Reference(Sharing):
     own_head: Head | None = None
     trained_for: str | None = None  # the scorer that the model's training aimed at
     known_groups: np.ndarray | None = None
+    progress: Progress = silent  # follows the fit of a large probe
     # The folds that calibrate scorers fitted on this reference. Read it through `HeldOut.of`.
     held_out: "HeldOut | None" = field(default=None, init=False)
 
@@ -37,7 +39,7 @@ class Reference(Sharing):
 
     @cached_property
     def head(self) -> Head:
-        return self.own_head or fit_probe(self.features, self.labels, self.classes)
+        return self.own_head or fit_probe(self.features, self.labels, self.classes, self.progress)
 
     @cached_property
     def outputs(self) -> Outputs:

@@ -15,8 +15,6 @@ from tests.workspace.helpers import add, analysed, current
 
 def study_of(folder, world, incoming):
     study = store.create("Features")
-    with store.edit(study.id) as stored:
-        stored.use_model(stored.add_model("features", {"source": "dinov2-small"}).id)
     add(study, "reference", samples.write_features(folder / "a.npz", world.rows, world.labels))
     add(study, "incoming", samples.write_features(folder / "b.npz", incoming))
     return study, store.load(study.id).sets[-1].id

@@ -19,7 +19,7 @@ def show_in_force(study: Study) -> None:
     if study.sample:
         images = text.markdown(study.sample.name)
         _in_force(f"**Sample for the threshold:** {images}.", "Drop the sample", "sample", None)
-    elif "--sample" in state.current().analysing.status.error:
+    elif state.current().analysing.status.error_type == "CannotCalibrate" and not study.groups:
         _offer_samples(study)
     if study.groups:
         column = text.markdown(study.groups)
