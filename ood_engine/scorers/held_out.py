@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor
 
-from ood_engine.calibration.lookalikes import Grouping, split
+from ood_engine.calibration.lookalikes import FOLDS, Grouping, split
 from ood_engine.common.progress import Progress, silent
 from ood_engine.models.heads import Head, Outputs
 from ood_engine.scorers.reference import Reference
@@ -119,6 +119,8 @@ class HeldOut:
             grouping = reference.look_alikes.within(0)
         unseen = np.ones(len(reference), bool) if unseen is None else unseen
         labels, work = reference.labels.cpu().numpy(), _work(reference)
+        # Smaller folds leave a fit more like the whole one, and a large reference can afford them.
+        count = 2 * FOLDS if unseen.sum() >= 2 * FOLDS * _FEWEST else FOLDS
         splits: list[list[Fold]] = []
         scored = 0
 
@@ -128,7 +130,7 @@ class HeldOut:
             return scored >= _ENOUGH or is_costly
 
         while len(splits) < _MOST_SPLITS and not has_enough():
-            folds = split(grouping.groups, labels, seed=len(splits))
+            folds = split(grouping.groups, labels, count, seed=len(splits))
             splits.append([])
             for fold in np.unique(folds[unseen]):
                 if len(splits) == 1 and has_enough():  # later splits must hold out the same images
