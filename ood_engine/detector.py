@@ -78,6 +78,7 @@ class Detector:
         *,
         sample: Source | None = None,
         groups: Groups | None = None,
+        keep_strangers: bool = False,
         looking_for: str = "auto",
         progress: Progress = silent,
         **options: float,
@@ -102,6 +103,8 @@ class Detector:
         groups
             Which reference images belong together, such as those of one patient, clip or day:
             the name of a list's column, "folder" for subfolders, or a name for each image.
+        keep_strangers
+            Whether to fit on every reference image, even the few that are unlike all the rest.
         looking_for
             "kinds" for new kinds of things, "flaws" for small flaws in known things, "both", or
             "auto" to decide from the reference. It chooses the method if that is "auto".
@@ -131,6 +134,7 @@ class Detector:
             separate,
             sample=recent,
             groups=groups,
+            vouched=images.items if keep_strangers else (),
             looking_for=looking_for,
             progress=progress,
             on_check=_log_check,
@@ -143,7 +147,7 @@ class Detector:
         strangers = tuple(fitted.images.items[row].name for row in fitted.strangers)
         if strangers:
             log.info(
-                "Left out %s unlike the rest of the reference: %s",
+                "Left out %s unlike the rest of the reference (--keep-strangers): %s",
                 text.count(len(strangers), "image"),
                 text.some(strangers, 10),
             )

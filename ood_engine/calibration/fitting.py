@@ -18,6 +18,7 @@ from ood_engine.calibration.strangers import Strangers, find_strangers
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
 from ood_engine.data.items import ImageSet, Item, Skipped
+from ood_engine.data.roles import ONE_CLASS
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
@@ -28,7 +29,6 @@ from ood_engine.scorers import Reference, Scorer
 from ood_engine.scorers.held_out import HeldOut
 from ood_engine.stats import metrics
 
-ONE_CLASS = "reference"
 _FIRST_LOOK = 200
 # The name of a list's column, "folder" for each image's subfolder, or a name for each image.
 Groups = str | Sequence[object]
@@ -180,6 +180,7 @@ def fit(
     *,
     sample: ImageSet | None = None,
     groups: Groups | None = None,
+    vouched: Iterable[Item] = (),
     looking_for: str = "kinds",
     with_patches: bool = False,
     progress: Progress = silent,
@@ -188,8 +189,9 @@ def fit(
     """Fit and calibrate scorers. `Detector.fit` and the app both go through here.
 
     Without a `calibration` set the reference is held out in groups, which `groups` may name or a
-    `sample` of recent images may choose. `on_check` is called early, so that a wrong set-up shows
-    before the long work, and even if no threshold can be set.
+    `sample` of recent images may choose. Reference images that are `vouched` for are never left out
+    as strangers. `on_check` is called early, so that a wrong set-up shows before the long work, and
+    even if no threshold can be set.
 
     If the aim turns out to include flaws, or `with_patches`, the patch scorers follow the chosen
     ones among the methods. They build on `auto`, which must then be chosen.
@@ -235,8 +237,11 @@ def fit(
         fitting.reference.known_groups = choice.grouping.groups
 
     progress("Looking for strangers", 0, 0)
-    strangers = find_strangers(fitting.reference)
+    keys = {item.key for item in vouched}
+    is_vouched = np.array([item.key in keys for item in fitting.images.items]) if keys else None
+    strangers = find_strangers(fitting.reference, is_vouched)
     progress("Fitting", 0, 0)
+    fitting.reference.progress = progress
     trusted = fitting.without(strangers.rows)
     if choice is None:
         assert separate is not None
@@ -307,6 +312,8 @@ def _hold_out_reference(
 
 
 def _group_names(reference: ImageSet, groups: Groups) -> list[str | None]:
+    if isinstance(groups, str):
+        return reference.column(groups)
     if len(groups) != len(reference):
         raise UserError(
             f"The reference has {text.count(len(reference), 'image')}, but got "

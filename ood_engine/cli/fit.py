@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from ood_engine.cli import shared
+from ood_engine.cli import inputs, shared
 from ood_engine.common import text
 from ood_engine.common.aims import AIMS
 from ood_engine.detector import Detector
@@ -16,8 +16,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_detector_arguments(parser)
     parser.add_argument(
         "--sample",
+        type=inputs.images,
         metavar="DIR",
         help="recent images, unlabelled and mostly normal, which sharpen the threshold",
+    )
+    parser.add_argument(
+        "--groups",
+        metavar="COLUMN",
+        help="hold out together the reference images that share this column of their list, such "
+        "as a patient, clip or day; `folder` means their subfolder",
+    )
+    parser.add_argument(
+        "--keep-strangers",
+        action="store_true",
+        help="fit on every reference image, even the few that are unlike all the rest",
     )
     parser.add_argument(
         "--looking-for",
@@ -56,6 +68,8 @@ def run(args: argparse.Namespace) -> None:
             args.false_alarm,
             args.calibration,
             sample=args.sample,
+            groups=args.groups,
+            keep_strangers=args.keep_strangers,
             looking_for=args.looking_for,
             progress=progress,
         )

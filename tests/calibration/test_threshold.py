@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from ood_engine import Detector, UserError
+from ood_engine import Detector, UserError, cli
 from ood_engine.calibration.grouping import CannotCalibrate
 from tests.calibration.worlds import fixed_camera, flagged, photos, video
 
@@ -153,6 +153,16 @@ class TestNamedGroups:
         with pytest.raises(UserError, match=cause):
             self.world.fit(tmp_path, groups=groups)
 
+    def test_the_command_reads_them_from_a_list(self, shapes, tmp_path):
+        files = sorted((shapes / "reference").rglob("*.png"))
+        rows = [f"{file},{file.parent.name},{number % 4}" for number, file in enumerate(files)]
+        (tmp_path / "list.csv").write_text("\n".join(["path,label,Patient", *rows]))
+        out = tmp_path / "a.detector"
+        line = ["fit", tmp_path / "list.csv", "--model", shapes / "tiny.model", "--out", out]
+        assert cli.main([*map(str, line), "--groups", "ward"]) == 2
+        assert cli.main([*map(str, line), "--groups", "patient"]) == 0
+        assert Detector.load(out).calibration.effective_count < 50
+
 
 class TestStrangers:
     @pytest.mark.parametrize("labels", [[0] * 6, [0, 1, 2] * 2], ids=["in one class", "spread"])
@@ -165,6 +175,7 @@ class TestStrangers:
         detector = dirty.fit(tmp_path, method="knn")
         assert set(detector.strangers[:6]) == {f"a.npz#{row}" for row in range(300, 306)}
         assert flagged(detector, others) > 0.9
+        assert flagged(dirty.fit(tmp_path, method="knn", keep_strangers=True), others) < 0.5
         assert flagged(detector, world.fresh) < 0.08
 
     def test_a_rare_class_is_kept(self, tmp_path):
