@@ -1,4 +1,4 @@
-"""The rules on listening, which the app and the scoring service share."""
+"""The address, port and token options that the app and the scoring service share."""
 
 import argparse
 import os
@@ -35,7 +35,7 @@ def prepare(args: argparse.Namespace) -> str | None:
 
 
 def token_for(host: str) -> str | None:
-    """The token in the environment; else a fresh one, unless only this machine can connect."""
+    """Return the environment's token, or else a new one if other machines can connect."""
     fresh = None if is_loopback(host) else secrets.token_urlsafe(24)
     return os.environ.get(TOKEN_VARIABLE) or fresh
 

@@ -10,7 +10,11 @@ from ood_engine.errors import UserError
 
 
 class Option(NamedTuple):
-    """A default of None follows the model or reference. A tuple makes it a list of numbers."""
+    """A number that users may set, with its default, help text and range.
+
+    A default of None means that the value is derived from the model or the reference. A tuple as
+    the default means that the option takes a list of numbers.
+    """
 
     default: float | tuple[float, ...] | None
     help: str
@@ -20,6 +24,7 @@ class Option(NamedTuple):
 
 
 def check_options(owner: str, offered: Mapping[str, Option], chosen: Mapping[str, Any]) -> None:
+    """Raise a `UserError` if a chosen option is unknown to `owner`, or out of its range."""
     for name, value in chosen.items():
         if (option := offered.get(name)) is None:
             listed = text.some(offered, 6) or "none"
@@ -31,6 +36,7 @@ def check_options(owner: str, offered: Mapping[str, Option], chosen: Mapping[str
 
 
 def check_number(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
+    """Raise a `UserError` unless `value` is a number, or a list of them, within the range."""
     numbers = np.ravel(value)
     fits = numbers.dtype.kind in "biuf" and ((low <= numbers) & (numbers <= high)).all()
     if not (fits and len(numbers)) or (whole and (numbers % 1).any()):

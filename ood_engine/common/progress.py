@@ -1,4 +1,4 @@
-"""How long work tells its caller where it stands."""
+"""The callback through which long work reports its progress."""
 
 from collections.abc import Callable
 
@@ -7,4 +7,4 @@ Progress = Callable[[str, int, int], None]
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """Report to nobody."""
+    """Ignore the report. This is the default wherever progress is optional."""

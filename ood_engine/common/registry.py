@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Registry(dict[str, type[T]]):
-    """Filled by the base class's `__init_subclass__`, so defining a subclass is all it takes."""
+    """Maps names to classes. A base class adds each subclass from its `__init_subclass__`."""
 
     def __init__(self, noun: str) -> None:
         super().__init__()

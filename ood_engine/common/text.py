@@ -1,4 +1,4 @@
-"""Users' names kept as text wherever they are shown, and figures put in plain words."""
+"""Escapes users' names for wherever they are shown, and puts figures into plain words."""
 
 import html
 import re
@@ -11,40 +11,43 @@ _FIGURE = re.compile(
 
 
 def markdown(name: object) -> str:
+    """Escape a name so that Markdown shows it as it is, with no formatting or links."""
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(name).split()))
     # Escaping does not stop bare addresses and :emoji: codes; an invisible joiner does.
     return re.sub(r"(?i)(www(?=\\\.)|\\[:@](?=\S))", "\\1\u2060", escaped)
 
 
 def plotly(name: object) -> str:
+    """Escape a name so that Plotly shows it as it is, with no HTML or templates."""
     return html.escape(str(name), quote=False).replace("%{", "%&#123;")
 
 
 def spreadsheet(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula; after an apostrophe it does not."""
+    """Put an apostrophe before a cell that a spreadsheet would otherwise run as a formula."""
     looks_like_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if looks_like_formula and not _FIGURE.fullmatch(cell) else cell
 
 
 def percent(share: float) -> str:
-    """5%, 4.6%, 0.25%: short, yet never rounded to all or nothing."""
+    """Format a share as 5%, 4.6% or 0.25%, with more digits close to 0% and 100%."""
     digits = 2 if 0 < min(share, 1 - share) < 0.01 else 1
     return f"{round(100 * share, digits):g}%"
 
 
 def of_100(share: float) -> str:
-    """'91 of 100', or 'of 1,000' where a hundred would round to all or nothing."""
+    """Format a share as '91 of 100', or as '2 of 1,000' where it would round to 0 or 100."""
     if 0 < min(share, 1 - share) < 0.005:
         return f"{min(max(round(1000 * share), 1), 999)} of 1,000"
     return f"{round(100 * share)} of 100"
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """Format a number with its noun, such as '1 image' or '1,200 images'."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def some(names: Iterable[object], most: int = 3) -> str:
-    """'a, b, c and 12 more'."""
+    """List the first few names, such as 'a, b, c and 12 more'."""
     listed = [str(name) for name in names]
     shown = ", ".join(listed[:most])
     return f"{shown} and {len(listed) - most:,} more" if len(listed) > most else shown

@@ -1,4 +1,4 @@
-"""Any corruption, by name."""
+"""Applies any corruption by its name."""
 
 from collections.abc import Callable, Sequence
 
@@ -47,6 +47,9 @@ def corrupt(pixels: Tensor, corruption: str, severity: float, seeds: Seeds = 0) 
 
 
 def seeds_of(digests: Sequence[str], corruption: str, seed: int = 0) -> np.ndarray:
-    """A seed for each image, from its content. All severities share it, and so the same fog."""
+    """Return a seed for each image, derived from its content.
+
+    The severity is left out, so that an image gets the same pattern of fog or snow at each one.
+    """
     names = (f"{digest} {corruption} {seed}".encode() for digest in digests)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, names), np.uint64)

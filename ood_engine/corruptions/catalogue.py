@@ -29,10 +29,13 @@ SIGMA = "gaussian_sigma"
 
 
 class Condition(NamedTuple):
+    """One corruption at one severity."""
+
     corruption: str
     severity: float  # 0 is the clean image
 
     def checked(self) -> "Condition":
+        """Return this condition, or raise a `UserError` if it does not exist."""
         if self.corruption == SIGMA:
             if not 0 <= self.severity <= 255:
                 raise UserError(f"σ must lie between 0 and 255; got {self.severity:g}.")
@@ -51,7 +54,10 @@ class Condition(NamedTuple):
 
 
 def grid(corruptions: Iterable[str] = COMMON, sigmas: Iterable[float] = ()) -> list[Condition]:
-    """Every severity of each of `corruptions`, and noise of each of `sigmas`; clean ones first."""
+    """List every severity of `corruptions`, then noise of each of `sigmas`.
+
+    Each corruption starts with its clean condition, of severity 0.
+    """
     common = [Condition(name, level) for name in corruptions for level in (0, *SEVERITIES)]
     noise = [Condition(SIGMA, sigma) for sigma in sorted(sigmas)]
     conditions = common + ([Condition(SIGMA, 0), *noise] if noise else [])
@@ -61,5 +67,6 @@ def grid(corruptions: Iterable[str] = COMMON, sigmas: Iterable[float] = ()) -> l
 
 
 def title(corruption: str) -> str:
+    """Return a corruption's name as a heading shows it."""
     name = COMMON.get(corruption, "Gaussian noise by σ")
     return name[0].upper() + name[1:]

@@ -1,4 +1,4 @@
-"""Faults of processing and storage."""
+"""Corruptions that come from processing or storing an image."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -13,21 +13,22 @@ from ood_engine.corruptions.dose import Dose
 
 
 def contrast(images: Tensor, dose: Dose) -> Tensor:
+    """Lower the contrast by pulling each channel towards its mean."""
     kept = dose.pick(0.4, 0.3, 0.2, 0.1, 0.05) ** dose.strength
     return images.mean(dim=(2, 3), keepdim=True).lerp(images, kept)
 
 
 def elastic(images: Tensor, dose: Dose) -> Tensor:
-    """A smooth random warp, which stays smooth in a small image."""
+    """Warp each image by a random field, which is kept smooth even for a small image."""
     shift = dose.pick(1.0, 1.3, 1.7, 2.0, 2.4) * dose.length / dose.strength  # root mean square
     sigma = max(2.24 * dose.length, 1.5)
-    field = filters.soften(dose.draws.uniform(2, *images.shape[2:]).sub_(0.5), sigma)
+    field = filters.gaussian_filter(dose.draws.uniform(2, *images.shape[2:]).sub_(0.5), sigma)
     # Smoothing leaves white noise 1 / (2 sqrt(pi) sigma) of its spread, here 1 / sqrt(12).
     return filters.displace(images, field.mul_(shift * sigma * math.sqrt(48 * math.pi)))
 
 
 def pixelate(images: Tensor, dose: Dose) -> Tensor:
-    """Each block takes its mean colour."""
+    """Give each block of pixels its mean colour."""
     block = 1 + (1 / dose.pick(0.6, 0.5, 0.4, 0.3, 0.25) - 1) * dose.length
     for _ in range(2):
         side = images.shape[2]
@@ -39,7 +40,7 @@ def pixelate(images: Tensor, dose: Dose) -> Tensor:
 
 
 def jpeg(images: Tensor, dose: Dose) -> Tensor:
-    """Through the real codec, which runs on the CPU."""
+    """Compress and decompress with the real JPEG codec, which runs on the CPU."""
     # libjpeg's scale: its quantisation steps, in per cent of those at quality 50.
     steps = 5000 / dose.pick(25, 18, 15, 10, 7) * dose.strength
     options = [cv2.IMWRITE_JPEG_QUALITY, round(5000 / steps if steps > 100 else 100 - steps / 2)]

@@ -27,18 +27,19 @@ class Draws:
         self._used = 0
 
     def uniform(self, *shape: int) -> Tensor:
-        """images x `shape` of float32 strictly between 0 and 1."""
+        """Return a tensor of images x `shape`, with float32 values strictly between 0 and 1."""
         first, self._used = self._used, self._used + math.prod(shape)
         counter = torch.arange(first, self._used, dtype=torch.int32, device=self._key.device)
         bits = _scramble((_scramble(counter) + self._start).bitwise_xor_(self._key))
         return bits.bitwise_and_(2**23 - 1).float().add_(0.5).mul_(2**-23).view(-1, *shape)
 
     def normal(self, *shape: int) -> Tensor:
+        """Return a tensor of images x `shape`, with standard normal values."""
         return self.uniform(*shape).mul_(2).sub_(1).erfinv_().mul_(math.sqrt(2))
 
 
 def _scramble(bits: Tensor) -> Tensor:
-    """MurmurHash3's finaliser. The masks undo the sign extension of shifting int32."""
+    """Apply MurmurHash3's finaliser. The masks undo the sign extension of shifting int32."""
     bits = bits ^ (bits >> 16).bitwise_and_(0xFFFF)
     bits *= 0x85EBCA6B - 2**32
     bits ^= (bits >> 13).bitwise_and_(0x7FFFF)

@@ -27,7 +27,7 @@ def gaussian(images: Tensor, dose: Dose) -> Tensor:
 
 
 def shot(images: Tensor, dose: Dose) -> Tensor:
-    """Each value becomes a Poisson count of photons."""
+    """Replace each value by a Poisson count of photons."""
     at_white = dose.pick(60, 25, 12, 5, 3) / dose.strength**2
     chance = dose.draws.uniform(*images.shape[1:]).mul_(_QUANTILES).long()
     place = chance.add_(images.long(), alpha=_QUANTILES)
@@ -35,7 +35,7 @@ def shot(images: Tensor, dose: Dose) -> Tensor:
 
 
 def impulse(images: Tensor, dose: Dose) -> Tensor:
-    """Salt and pepper."""
+    """Set random values to black or white: salt-and-pepper noise."""
     share = dose.pick(0.03, 0.06, 0.09, 0.17, 0.27) * dose.strength
     chance = dose.draws.uniform(*images.shape[1:])
     return images.masked_fill(chance < share / 2, 0).masked_fill_(chance > 1 - share / 2, 255)
@@ -48,7 +48,10 @@ def _with_noise(images: Tensor, sigma: float | Tensor, draws: Draws) -> Tensor:
 
 @functools.lru_cache(maxsize=16)
 def _poisson_quantiles(at_white: float, device: torch.device) -> Tensor:
-    """256 grey levels x quantiles. `torch.poisson` cannot be seeded image by image."""
+    """Tabulate Poisson quantiles for each of 256 grey levels.
+
+    Sampling looks them up, because `torch.poisson` cannot be seeded image by image.
+    """
     means = torch.linspace(0, at_white, 256, dtype=torch.float64)[:, None]
     at_most = torch.special.gammaincc(torch.arange(1, 2 * at_white + 20), means)
     chances = (torch.arange(_QUANTILES, dtype=torch.float64) + 0.5) / _QUANTILES

@@ -1,1 +1,1 @@
-"""Finding the rest, given a few confirmed anomalies."""
+"""Finds further anomalies, given a few confirmed ones."""

@@ -1,4 +1,4 @@
-"""The two score densities after each epoch, as Overlap loss sees them."""
+"""Records the score densities of unlabelled rows and of anomalies after each epoch."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _MOST_ROWS, _EVERY, _TICKS = 512, 8, 60
 
 
 class Epochs:
-    """A watcher for `fit`. Its `frames` are plain JSON, the first from before training."""
+    """Pass it to `fit` as `watch`. Its `frames` are plain JSON, the first from before training."""
 
     def __init__(self, rows: Tensor, is_anomaly: np.ndarray) -> None:
         groups = rows[~is_anomaly], rows[is_anomaly]
@@ -20,20 +20,22 @@ class Epochs:
         self.frames: list[dict[str, Any]] = []
 
     def __call__(self, ranker: Ranker) -> None:
-        plain, odd = map(ranker.score, self._groups)
-        # The scale of a balanced batch after its BatchNorm, whichever the loss.
-        centre = (plain.mean() + odd.mean()) / 2
-        variance = ((plain - centre).square().mean() + (odd - centre).square().mean()) / 2
-        plain, odd = ((s - centre) / variance.sqrt().clamp_min(1e-9) for s in (plain, odd))
-        found = densities(plain, odd, ranker.settings.bandwidth)
+        unlabelled, anomalies = map(ranker.score, self._groups)
+        # Standardised as BatchNorm would a balanced batch, so that all losses share one scale.
+        centre = (unlabelled.mean() + anomalies.mean()) / 2
+        unlabelled, anomalies = unlabelled - centre, anomalies - centre
+        variance = (unlabelled.square().mean() + anomalies.square().mean()) / 2
+        spread = variance.sqrt().clamp_min(1e-9)
+        unlabelled, anomalies = unlabelled / spread, anomalies / spread
+        found = densities(unlabelled, anomalies, ranker.settings.bandwidth)
         areas = [float(found.area(found.weights(at))) for at in found.crossings[:, None]]
         best = found.crossings[int(np.argmin(areas))] if areas else None
         arrays = {
             "grid": found.grid[::_EVERY],
             "unlabelled": found.unlabelled[::_EVERY],
             "anomalies": found.anomalies[::_EVERY],
-            "unlabelled_scores": plain[:: 1 + len(plain) // _TICKS],
-            "anomaly_scores": odd[:: 1 + len(odd) // _TICKS],
+            "unlabelled_scores": unlabelled[:: 1 + len(unlabelled) // _TICKS],
+            "anomaly_scores": anomalies[:: 1 + len(anomalies) // _TICKS],
         }
         frame = {name: [round(value, 4) for value in a.tolist()] for name, a in arrays.items()}
         self.frames.append(frame | {"crossing": None if best is None else float(found.grid[best])})

@@ -8,7 +8,7 @@ _ROWS, _FAULTS, _CONFIRMED = 2000, 120, 15
 
 
 def pumps() -> tuple[pd.DataFrame, np.ndarray]:
-    """(the table, which rows truly are faults)."""
+    """Return the table, and for each row whether it truly is a fault."""
     rng = np.random.default_rng(0)
 
     def noise(spread: float) -> np.ndarray:

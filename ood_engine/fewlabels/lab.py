@@ -1,4 +1,4 @@
-"""The losses side by side on one table. Each function yields the rows of a result as it goes."""
+"""Compares the losses on one table. Each function yields the rows of its result as it goes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,40 +22,53 @@ _FEWEST_ANOMALIES, _SYNTHETIC_NORMALS, _SYNTHETIC_ANOMALIES = 6, 1900, 100
 
 
 def shares_for(truth: np.ndarray) -> list[float]:
-    """The three lowest shares that leave a label; none if too few anomalies are known."""
+    """Return the three lowest shares that leave two labels, or none with too few anomalies."""
     anomalies = int(truth.sum())
     usable = [share for share in SHARES if share * 0.7 * anomalies >= 2]
     return usable[:3] if anomalies >= _FEWEST_ANOMALIES else []
 
 
 def by_share(vectors: np.ndarray, truth: np.ndarray, shares: Sequence[float]) -> Rows:
+    """Yield each loss's AUC-PR when each of `shares` of the true anomalies is labelled."""
     for share in shares:
         for seed in range(SEEDS):
-            for row in _contest(vectors, truth, share, seed):
+            for row in _compare_losses(vectors, truth, share, seed):
                 yield row | {"case": share}
 
 
 def by_type(normal: np.ndarray) -> Rows:
-    """On made-up anomalies, a fifth of them labelled."""
+    """Yield each loss's AUC-PR on each type of synthetic anomaly, a fifth of them labelled."""
     synthesiser = Synthesiser(normal[:: 1 + len(normal) // _SYNTHETIC_NORMALS])
     for kind in TYPES:
         for seed in range(SEEDS):
             rows, truth = synthesiser.sample(kind, _SYNTHETIC_NORMALS, _SYNTHETIC_ANOMALIES, seed)
             rows = (rows - np.median(rows, axis=0)) / rows.std(axis=0).clip(1e-6)
-            for row in _contest(rows.astype(np.float32), truth, 0.2, seed):
+            for row in _compare_losses(rows.astype(np.float32), truth, 0.2, seed):
                 yield row | {"case": kind}
 
 
 def movement(vectors: np.ndarray, is_anomaly: np.ndarray) -> Rows:
-    """From one start and with one optimiser, the paper's SGD, so that only the loss differs."""
+    """Yield for each loss how far the embedding and the weights move in each epoch.
+
+    All start from the same weights and use the paper's SGD, so that only the loss differs.
+    """
     rows = torch.as_tensor(vectors, device=default_device())
     for loss, title in LOSSES.items():
-        trail = _Trail(rows[:: 1 + len(rows) // 500])
-        fit(rows[~is_anomaly], rows[is_anomaly], published().but(loss=loss, steps=10), watch=trail)
-        yield {"method": title} | {name: _distances(path) for name, path in trail.paths.items()}
+        trajectory = _Trajectory(rows[:: 1 + len(rows) // 500])
+        fit(
+            rows[~is_anomaly],
+            rows[is_anomaly],
+            published().but(loss=loss, steps=10),
+            watch=trajectory,
+        )
+        yield {"method": title} | {
+            name: _distances(path) for name, path in trajectory.paths.items()
+        }
 
 
-class _Trail:
+class _Trajectory:
+    """Records the embedding of `rows`, and the weights, after each epoch."""
+
     def __init__(self, rows: Tensor) -> None:
         self._rows = rows
         self.paths: dict[str, list[Tensor]] = {"embedding": [], "weights": []}
@@ -67,11 +80,12 @@ class _Trail:
 
 
 def _distances(path: list[Tensor]) -> list[float]:
-    """From the start, as a share of the start's own size."""
+    """Return each point's distance from the first, relative to the norm of the first."""
     return [float((point - path[0]).norm() / path[0].norm().clamp_min(1e-9)) for point in path]
 
 
-def _contest(vectors: np.ndarray, truth: np.ndarray, share: float, seed: int) -> Rows:
+def _compare_losses(vectors: np.ndarray, truth: np.ndarray, share: float, seed: int) -> Rows:
+    """Yield the AUC-PR of each loss, and of the baseline, on one split of the rows."""
     train, test, labelled = protocol.trial(truth, share, seed)
     rows = torch.as_tensor(vectors, device=default_device())
     for loss, title in LOSSES.items():

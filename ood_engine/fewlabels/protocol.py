@@ -18,13 +18,13 @@ class Trial(NamedTuple):
 
 
 def trial(truth: np.ndarray, share: float, seed: int) -> Trial:
-    """`share` of the training anomalies are labelled, rounded down but at least one."""
+    """Split the rows, and label `share` of the training anomalies, but at least one."""
     rng = np.random.default_rng(seed)
     rows = np.arange(len(truth))
     if len(rows) > _MOST_ROWS:
         # Anomalies are kept before other rows, since a table may have only a handful.
-        odd = rng.permutation(rows[truth])[: _MOST_ROWS // 4]
-        rows = np.r_[odd, rng.permutation(rows[~truth])[: _MOST_ROWS - len(odd)]]
+        kept = rng.permutation(rows[truth])[: _MOST_ROWS // 4]
+        rows = np.r_[kept, rng.permutation(rows[~truth])[: _MOST_ROWS - len(kept)]]
     train, test = train_test_split(rows, test_size=0.3, stratify=truth[rows], random_state=seed)
     anomalies = rng.permutation(train[truth[train]])
     return Trial(train, test, np.isin(train, anomalies[: max(1, int(share * len(anomalies)))]))
@@ -35,5 +35,5 @@ def auc_pr(scores: np.ndarray, truth: np.ndarray) -> float:
 
 
 def isolation_forest(train: np.ndarray, test: np.ndarray, seed: int = 0) -> np.ndarray:
-    """The baseline that uses no label."""
+    """Return the scores of `test` by an isolation forest, the baseline that uses no label."""
     return -IsolationForest(random_state=seed).fit(train).score_samples(test)

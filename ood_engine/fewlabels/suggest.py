@@ -1,4 +1,4 @@
-"""Which images to mark next."""
+"""Chooses the images that are most worth marking next."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def most_useful(
     marked: np.ndarray,
     count: int,
 ) -> np.ndarray:
-    """`count` of `open_rows`, each standing for many suspicious images unlike those `marked`.
+    """Return `count` of `open_rows` that each resemble many suspicious, unmarked images.
 
     The top of the ranking is a poor choice: it is often one scene, and is flagged already.
     This is greedy facility location, weighted by suspicion.

@@ -12,6 +12,8 @@ _FACTOR = 5
 
 
 class Synthesiser:
+    """Draws normal rows and anomalies from models that are fitted to a table's normal rows."""
+
     def __init__(self, normal: np.ndarray) -> None:
         # From 0 to 1, because scaling the means of centred rows would not move them.
         self._normal = minmax_scale(normal)
@@ -19,19 +21,19 @@ class Synthesiser:
     def sample(
         self, kind: str, normals: int, anomalies: int, seed: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(rows, which are anomalies). The normal rows are drawn from a model too."""
+        """Return the drawn rows, and for each whether it is an anomaly."""
         rng = np.random.default_rng(seed)
         if kind == "dependency":
-            plain, odd = self._from_copula(normals, rng), self._independent(anomalies, rng)
+            inliers, outliers = self._from_copula(normals, rng), self._independent(anomalies, rng)
         else:
-            plain = self._from_mixture(normals, rng)
+            inliers = self._from_mixture(normals, rng)
             if kind == "global":
-                low, high = 1.1 * plain.min(axis=0), 1.1 * plain.max(axis=0)
-                odd = low + (high - low) * rng.random((anomalies, plain.shape[1]))
+                low, high = 1.1 * inliers.min(axis=0), 1.1 * inliers.max(axis=0)
+                outliers = low + (high - low) * rng.random((anomalies, inliers.shape[1]))
             else:
                 scaled = {"local": "covariances", "clustered": "means"}[kind]
-                odd = self._from_mixture(anomalies, rng, **{scaled: _FACTOR})
-        return np.vstack([plain, odd]), np.arange(normals + anomalies) >= normals
+                outliers = self._from_mixture(anomalies, rng, **{scaled: _FACTOR})
+        return np.vstack([inliers, outliers]), np.arange(normals + anomalies) >= normals
 
     @cached_property
     def _mixture(self) -> GaussianMixture:
@@ -48,7 +50,7 @@ class Synthesiser:
         return rng.permutation(np.vstack([rng.multivariate_normal(*part) for part in parts]))
 
     def _from_copula(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """A Gaussian copula: each column's own distribution, tied by their rank correlations."""
+        """Draw from a Gaussian copula, which keeps the marginals and the rank correlations."""
         normal = special.ndtri(stats.rankdata(self._normal, axis=0) / (len(self._normal) + 1))
         covariance = np.cov(normal, rowvar=False) + 1e-9 * np.eye(normal.shape[1])
         drawn = rng.multivariate_normal(np.zeros(len(covariance)), covariance, count)
@@ -57,7 +59,7 @@ class Synthesiser:
         return np.column_stack([np.quantile(column, share) for column, share in columns])
 
     def _independent(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Each column from its own kernel density, with Scott's bandwidth."""
+        """Draw each column separately from its kernel density, with Scott's bandwidth."""
         rows, width = self._normal.shape
         picked = np.take_along_axis(self._normal, rng.integers(rows, size=(count, width)), axis=0)
         return picked + rng.normal(size=picked.shape) * self._normal.std(axis=0) * rows**-0.2

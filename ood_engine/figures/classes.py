@@ -1,4 +1,4 @@
-"""Errors by class."""
+"""A chart of the errors in each class."""
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -8,7 +8,7 @@ from ood_engine.figures import style
 
 
 def errors_by_class(table: pd.DataFrame, role: str, chosen: str | None = None) -> go.Figure:
-    """Bars for `Verdicts.by_class`. Each carries its class's name as `customdata`."""
+    """Draw a bar for each row of `Verdicts.by_class`, with the class's name as `customdata`."""
     notes = [f"{row.errors:,} of {row.images:,}" for row in table.itertuples()]
     if role == "novel":
         notes = [

@@ -1,4 +1,4 @@
-"""Contenders ranked by AUROC."""
+"""A chart of detectors, ranked by AUROC."""
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -10,7 +10,7 @@ REAL_BELOW = 0.05
 
 
 def ranking_chart(table: pd.DataFrame, names: list[str], in_use: int | None) -> go.Figure:
-    """A dot with its interval for each row of `Comparison.ranking`; `customdata` is the row."""
+    """Draw a dot and interval for each row of `Comparison.ranking`; `customdata` is the row."""
     labels = [text.plotly(name) for name in names]
     if in_use is not None:
         labels[in_use] = f"<b>▸ {labels[in_use]}</b>"

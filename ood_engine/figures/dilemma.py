@@ -1,4 +1,4 @@
-"""Detection against accuracy under damage."""
+"""A chart of how well models detect, against their accuracy on corrupted images."""
 
 import itertools
 from typing import Any
@@ -12,7 +12,7 @@ from ood_engine.figures import style
 
 
 def dilemma(models: pd.DataFrame, condition: Condition, plainly: bool = False) -> go.Figure:
-    """A point for each row of `robustness.dilemma.compare`, with an arrow from its base."""
+    """Draw a point for each row of `robustness.dilemma.compare`, with an arrow from its base."""
     across, up = f"Robust → accuracy under {condition}", "Sensitive → AUROC on clean images"
     if plainly:
         across, up = "Noisy pictures named right →", "Spots the unfamiliar (1 is perfect) →"
@@ -60,7 +60,7 @@ def dilemma(models: pd.DataFrame, condition: Condition, plainly: bool = False) -
 
 
 def _free_side(models: pd.DataFrame, name: Any) -> str:
-    """Above or below a point: the side away from its nearest neighbour."""
+    """Return "top" or "bottom": the side of a point that faces away from its nearest one."""
     places = models[["accuracy", "clean_auroc"]]
     offsets = (places.drop(name) - places.loc[name]) / (places.max() - places.min() + 1e-9)
     nearest_first = offsets.loc[offsets.pow(2).sum(axis="columns").sort_values().index]

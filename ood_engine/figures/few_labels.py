@@ -1,4 +1,4 @@
-"""What training on a few labels does: densities by epoch, movement, and the losses compared."""
+"""Charts of training on a few labels: score densities, drift, and the losses compared."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -21,9 +21,9 @@ def colour_of(method: str) -> str:
 def densities_by_epoch(
     frames: Sequence[Mapping[str, Any]], names: tuple[str, str], height: int = 330
 ) -> go.Figure:
-    """Of `Epochs.frames`. The slider holds every frame, so dragging it asks the server nothing."""
+    """Draw `Epochs.frames`. The slider holds every frame, so dragging needs no server."""
     drawn = [_frame(frame) for frame in frames]
-    looks: list[dict[str, Any]] = [
+    styles: list[dict[str, Any]] = [
         {"name": names[0], "line": {"color": style.KNOWN, "width": 2.5}},
         {"name": names[1], "line": {"color": style.NOVEL, "width": 2.5}},
         {
@@ -36,10 +36,10 @@ def densities_by_epoch(
     ]
     for colour in style.KNOWN, style.NOVEL:
         tick = {"symbol": "line-ns-open", "color": colour, "size": 9, "opacity": 0.7}
-        looks.append({"mode": "markers", "marker": tick, "showlegend": False})
+        styles.append({"mode": "markers", "marker": tick, "showlegend": False})
     traces = [
-        go.Scatter({"mode": "lines"} | look, x=x, y=y, hoverinfo="skip")
-        for x, y, look in zip(drawn[-1]["x"], drawn[-1]["y"], looks, strict=True)
+        go.Scatter({"mode": "lines"} | trace_style, x=x, y=y, hoverinfo="skip")
+        for x, y, trace_style in zip(drawn[-1]["x"], drawn[-1]["y"], styles, strict=True)
     ]
     steps = [{"label": str(at), "method": "restyle", "args": [d]} for at, d in enumerate(drawn)]
     slider = {
@@ -64,21 +64,29 @@ def densities_by_epoch(
 
 
 def _frame(frame: Mapping[str, Any]) -> dict[str, list[list[float]]]:
-    grid, plain, odd, crossing = (frame[k] for k in ("grid", "unlabelled", "anomalies", "crossing"))
+    """Return one epoch's x and y values for each trace of `densities_by_epoch`."""
+    grid, crossing = frame["grid"], frame["crossing"]
+    unlabelled, anomalies = frame["unlabelled"], frame["anomalies"]
     if crossing is None:
-        wrong, upright = np.add(plain, odd) / 2, []
+        overlap, crossing_x = np.add(unlabelled, anomalies) / 2, []
     else:
-        wrong, upright = np.where(np.less(grid, crossing), odd, plain), [crossing] * 2
+        overlap = np.where(np.less(grid, crossing), anomalies, unlabelled)
+        crossing_x = [crossing] * 2
     ticks = {-0.02: frame["unlabelled_scores"], -0.05: frame["anomaly_scores"]}
-    heights = [plain, odd, [0, *wrong.tolist(), 0], [0, max(*plain, *odd)][: len(upright)]]
+    heights = [
+        unlabelled,
+        anomalies,
+        [0, *overlap.tolist(), 0],
+        [0, max(*unlabelled, *anomalies)][: len(crossing_x)],
+    ]
     return {
-        "x": [grid, grid, [grid[0], *grid, grid[-1]], upright, *ticks.values()],
+        "x": [grid, grid, [grid[0], *grid, grid[-1]], crossing_x, *ticks.values()],
         "y": heights + [[level] * len(scores) for level, scores in ticks.items()],
     }
 
 
 def movement(rows: Sequence[Mapping[str, Any]], of: str, height: int = 300) -> go.Figure:
-    """Of `lab.movement`; `of` is "embedding" or "weights"."""
+    """Draw the rows of `lab.movement`: how far the "embedding" or the "weights" have moved."""
     lines = [
         go.Scatter(
             y=row[of][1:],
@@ -100,10 +108,10 @@ def movement(rows: Sequence[Mapping[str, Any]], of: str, height: int = 300) -> g
     )
 
 
-def contest(
+def auc_pr_bars(
     rows: Sequence[Mapping[str, Any]], name_of: Callable[[Any], str], height: int = 320
 ) -> go.Figure:
-    """Of `lab.by_share` or `lab.by_type`: a bar for the mean, a whisker for the seeds' range."""
+    """Draw `lab.by_share` or `lab.by_type`: mean AUC-PR as bars, the seeds' range as whiskers."""
     table = pd.DataFrame(rows)
     bars = []
     for method, own in table.groupby("method", sort=False):

@@ -1,4 +1,4 @@
-"""Bars about one image."""
+"""Bar charts about one image."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,13 +11,16 @@ from ood_engine.figures import style
 
 
 def top_classes(probabilities: Mapping[str, float]) -> go.Figure:
+    """Draw a bar for the probability of each class."""
     shares = list(probabilities.values())
     notes = [text.percent(share) for share in shares]
     return _bars(list(probabilities), shares, notes, style.KNOWN, {"range": [0, 1.2]})
 
 
-def opinions(p_values: Mapping[str, float], false_alarm: float, lowest: float) -> go.Figure:
-    """Each method's p-value, by title, as "1 in N": the longer the bar, the more unusual."""
+def p_values_by_method(
+    p_values: Mapping[str, float], false_alarm: float, lowest: float
+) -> go.Figure:
+    """Draw each method's p-value as "1 in N". The longer the bar, the more unusual the image."""
     ranked = dict(sorted(p_values.items(), key=lambda entry: entry[1]))
     rarities = [1 / p for p in ranked.values()]
     colours = [style.FLAGGED if p <= false_alarm + 1e-12 else style.KNOWN for p in ranked.values()]
@@ -36,7 +39,7 @@ def opinions(p_values: Mapping[str, float], false_alarm: float, lowest: float) -
 
 
 def uncertainty(splits: Mapping[str, tuple[float, float]]) -> go.Figure:
-    """Stacked (data, distributional) uncertainty, in nats, for each named case."""
+    """Draw stacked bars of (data, distributional) uncertainty in nats, one for each name."""
     kinds = [("data", style.SERIES[3]), ("distributional", style.NOVEL)]
     bars = [
         go.Bar(

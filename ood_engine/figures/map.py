@@ -36,7 +36,7 @@ def by_verdict(judged: np.ndarray, flagged: np.ndarray) -> list[Group]:
 
 
 def by_set(sets: Mapping[tuple[str, str], np.ndarray]) -> list[Group]:
-    """From the members of each set, by (name, role)."""
+    """Return a group for each set, given each set's members by (name, role)."""
     colours = style.set_colours(sets)
     return [Group(name, colours[name], members) for (name, _), members in sets.items()]
 
@@ -50,7 +50,7 @@ def by_class(classes: np.ndarray) -> list[Group]:
 
 
 def by_score(judged: np.ndarray, p_values: np.ndarray) -> list[Group]:
-    """In bands of the p-value, which reads the same for every method."""
+    """Group the images in bands of p-value, which means the same for every method."""
     bands = np.searchsorted(-np.array(_P_VALUES), -p_values, "right")
     names = ["ordinary", *(f"1 in {round(1 / p)}" for p in _P_VALUES)]
     names[-1] += " or rarer"
@@ -68,7 +68,10 @@ def map_figure(
     marker: int | None = None,
     height: int = 600,
 ) -> go.Figure:
-    """Flagged images are crosses. A point's `customdata` is its row; `marker` points one out."""
+    """Draw the map, with flagged images as crosses and an arrow to the image in row `marker`.
+
+    Each point has its row as `customdata`.
+    """
     size = float(np.interp(np.log10(len(layout.xy)), [2, 4, 5], [9, 4, 2])) * (height / 600) ** 0.5
     traces = [
         t for at, group in enumerate(groups) for t in _points(layout, group, at, flagged, size)
@@ -81,7 +84,7 @@ def map_figure(
     colours = {group.name: group.colour for group in groups}
     has_room = len(layout.classes) <= MOST_CLASSES
     shapes, notes = _classes(layout, colours) if ellipses and has_room else ([], [])
-    _part(notes, (high - low + 2 * margin) / (1.2 * height, 0.9 * height))
+    _separate_names(notes, (high - low + 2 * margin) / (1.2 * height, 0.9 * height))
     if marker is not None:
         x, y = layout.xy[marker].tolist()
         pointer = {"arrowcolor": style.NOVEL, "arrowhead": 2, "arrowwidth": 2.5, "standoff": 2}
@@ -126,7 +129,7 @@ def _points(
 
 
 def _classes(layout: Layout, colours: Mapping[str, str]) -> tuple[list[Any], list[Any]]:
-    """Their ellipses, and their names."""
+    """Return the classes' ellipses as shapes, and their names as annotations."""
     shapes, names = [], []
     for name, (x, y) in zip(layout.classes, layout.centres.tolist(), strict=True):
         colour = colours.get(name, style.NEUTRAL)
@@ -141,8 +144,11 @@ def _classes(layout: Layout, colours: Mapping[str, str]) -> tuple[list[Any], lis
     return shapes, names
 
 
-def _part(names: list[Any], pixel: np.ndarray) -> None:
-    """Move each name down until it clears those above it. `pixel` is about one, across and up."""
+def _separate_names(names: list[Any], pixel: np.ndarray) -> None:
+    """Move each name down until it clears those above it.
+
+    `pixel` is the width and height of one screen pixel, in the units of the map.
+    """
     placed: list[tuple[float, float, float]] = []
     for name in sorted(names, key=lambda name: -name["y"]):
         x, wanted = name["x"] / pixel[0], name["y"] / pixel[1]

@@ -1,4 +1,4 @@
-"""Charts of a sweep's table."""
+"""Charts of how a detector fares under corruptions, from a sweep's table."""
 
 import itertools
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _RISES_WITH_HARM = ("false_alarm_rate", "silently_wrong")
 
 
 def by_severity(tables: Mapping[str, pd.DataFrame], corruption: str, measure: str) -> go.Figure:
-    """A line with its 95% band for each named table."""
+    """Draw `measure` against severity, as a line with its 95% band for each named table."""
     traces, stops = [], []
     for (name, table), colour in zip(tables.items(), itertools.cycle(style.SERIES), strict=False):
         rows = table[table.corruption == corruption]
@@ -65,7 +65,10 @@ def by_severity(tables: Mapping[str, pd.DataFrame], corruption: str, measure: st
 
 
 def heat_map(table: pd.DataFrame, measure: str, chosen: Condition | None = None) -> go.Figure:
-    """Corruption by severity, deeper where it is worse. `customdata` is "corruption severity"."""
+    """Draw `measure` by corruption and severity, darker where it is worse.
+
+    Each cell has the text "corruption severity" as `customdata`.
+    """
     names = [name for name in table.corruption.unique() if name in COMMON]
     cells = table.pivot(index="corruption", columns="severity", values=measure).loc[names]
     cells = cells.dropna(axis="columns", how="all")
@@ -96,7 +99,7 @@ def heat_map(table: pd.DataFrame, measure: str, chosen: Condition | None = None)
 
 
 def uncertainty(sweep: Sweep, condition: Condition, kind: str) -> go.Figure:
-    """Boxes of the "data" or "distributional" uncertainty, with whiskers at 5% and 95%."""
+    """Draw boxes of the "data" or "distributional" uncertainty, with whiskers at 5% and 95%."""
     clean = condition._replace(severity=0)
     groups = [
         ("Known, clean", sweep.known(clean), style.KNOWN),

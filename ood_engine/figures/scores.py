@@ -15,7 +15,7 @@ Pair = tuple[np.ndarray, np.ndarray]  # known scores, novel scores
 
 
 def bin_edges(sets: SetScores, *also: float, bins: int = 60) -> np.ndarray:
-    """Even bins over the bulk of each set, so that a few extreme scores do not squash it."""
+    """Return even bins over the bulk of each set, so that extreme scores do not squash it."""
     ends = [np.quantile(scores, [0.002, 0.985]) for scores in sets.values()]
     shown = np.concatenate([*ends, [value for value in also if np.isfinite(value)]])
     margin = 0.02 * np.ptp(shown) or 0.5
@@ -23,7 +23,7 @@ def bin_edges(sets: SetScores, *also: float, bins: int = 60) -> np.ndarray:
 
 
 def bin_of(scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The outermost bins take in whatever lies beyond them."""
+    """Return each score's bin. Scores beyond the edges go to the outermost bins."""
     return np.searchsorted(edges[1:-1], scores)
 
 
@@ -36,7 +36,7 @@ def histogram(
     title: str = "Score: more unusual →",
     height: int = 300,
 ) -> go.Figure:
-    """A trace for each set, as shares of that set. `marker` points out one image's score."""
+    """Draw each set's scores as shares of that set, with an arrow at the score `marker`."""
     if edges is None:
         edges = bin_edges(sets, *(value for value in (threshold, marker) if value is not None))
     colours = style.set_colours(sets)

@@ -19,7 +19,7 @@ _AXIS = {"gridcolor": _GRID, "linecolor": _GRID, "zeroline": False, "automargin"
 
 
 def figure(*traces: Any, height: int = 300, **layout: Any) -> go.Figure:
-    """A figure in the house style. The page that draws it sets the colour of its text."""
+    """Return a figure in the shared style. The page that shows it sets the colour of its text."""
     base: dict[str, Any] = {
         "template": {"layout": {"xaxis": _AXIS, "yaxis": _AXIS, "colorway": SERIES}},
         "height": height,
@@ -39,11 +39,12 @@ def axis(title: str, **settings: Any) -> dict[str, Any]:
 
 
 def share_axis(title: str, **settings: Any) -> dict[str, Any]:
+    """Return an axis from 0% to 100%."""
     return axis(title, **{"tickformat": ".0%", "range": [-0.01, 1.02]} | settings)
 
 
 def name_axis(names: Iterable[str]) -> dict[str, Any]:
-    """For bars or dots at y = 0, 1, ... from the top. `names` must be escaped already."""
+    """Return an axis that names y = 0, 1, ... from the top. `names` must be escaped already."""
     labels = [f"{name} " for name in names]
     return {
         "tickvals": list(range(len(labels))),
@@ -55,12 +56,12 @@ def name_axis(names: Iterable[str]) -> dict[str, Any]:
 
 
 def upright(x: float, **line: Any) -> dict[str, Any]:
-    """The shape of a line from the bottom of a chart to its top."""
+    """Return the shape of a vertical line at `x`, over the chart's whole height."""
     return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": line}
 
 
 def set_colours(sets: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """By name, for (name, role) pairs: each role has its hue, and its sets have shades of it."""
+    """Return a colour by name for (name, role) pairs. Sets of one role get shades of one hue."""
     shades = {role: itertools.cycle(colours) for role, colours in _SHADES.items()}
     return {name: next(shades[role]) if role in shades else NEUTRAL for name, role in sets}
 

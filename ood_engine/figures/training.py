@@ -1,4 +1,4 @@
-"""Losses by epoch, and the DOE lab's regret by perturbation strength."""
+"""Charts of the losses by epoch, and of the DOE lab's regret by perturbation strength."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +10,7 @@ from ood_engine.figures import style
 
 
 def losses(history: Sequence[Mapping[str, float]], epochs: int, height: int = 280) -> go.Figure:
+    """Draw a line for each term of the loss, on an axis with room for all `epochs`."""
     of_role, others = {"known": style.KNOWN, "outliers": style.NEUTRAL}, iter(style.SERIES[2:])
     lines = [
         go.Scatter(
@@ -32,7 +33,7 @@ def losses(history: Sequence[Mapping[str, float]], epochs: int, height: int = 28
 
 
 def regret_curves(regrets: Mapping[str, np.ndarray], stops: Sequence[str]) -> go.Figure:
-    """For each model, a row along the worst direction and a row along a random one."""
+    """Draw each model's regret: row 0 along the worst direction, row 1 along a random one."""
     lines = [
         go.Scatter(
             x=list(range(len(stops))),

@@ -1,4 +1,4 @@
-"""Where images and their classes' Gaussians lie on a map."""
+"""The positions of images, and of their classes' Gaussians, on a map."""
 
 from dataclasses import dataclass
 
@@ -16,14 +16,14 @@ class Layout:
     fitted: int  # how many images shaped the map; any others lie beside their nearest of those
 
     def outline(self, name: str, share: float, corners: int = 72) -> np.ndarray:
-        """The closed ellipse that holds `share` of a class's Gaussian, as corners x 2."""
+        """Return the closed ellipse that holds `share` of a class's Gaussian, as corners x 2."""
         at = self.classes.index(name)
         angles = np.linspace(0, 2 * np.pi, corners)
         circle = _radius(share) * np.stack([np.cos(angles), np.sin(angles)], axis=1)
         return self.centres[at] + circle @ np.linalg.cholesky(self.covariances[at]).T
 
     def coverage(self, rows: np.ndarray, labels: ArrayLike, share: float) -> float | None:
-        """Of `rows` whose class has an ellipse, how many lie within it; None if there is none."""
+        """Return the share of `rows` inside their class's ellipse, or None if none has one."""
         held = []
         for at, name in enumerate(self.classes):
             offsets = self.xy[rows[np.asarray(labels) == name]] - self.centres[at]
@@ -32,7 +32,7 @@ class Layout:
         return float(np.mean(held)) if held else None
 
     def within(self, outline: ArrayLike) -> np.ndarray:
-        """Whether each image lies inside a polygon, by the even-odd rule."""
+        """Return whether each image lies inside a polygon, by the even-odd rule."""
         corners = np.asarray(outline, float).reshape(-1, 2)
         x, y = self.xy.T
         inside = np.zeros(len(x), bool)
@@ -43,5 +43,5 @@ class Layout:
 
 
 def _radius(share: float) -> float:
-    """In standard deviations: the root of the chi-squared quantile for two dimensions."""
+    """Return the radius, in standard deviations, that holds `share` of a 2-D Gaussian."""
     return float(np.sqrt(-2 * np.log(1 - share)))

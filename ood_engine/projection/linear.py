@@ -35,7 +35,7 @@ def linear_layout(
     focus: Collection[str] = (),
     shrinkage: float | None = None,
 ) -> Layout:
-    """The plane that spreads the classes in `focus` widest, by default all of them.
+    """Project onto the plane that spreads the classes in `focus` widest, by default all.
 
     The first rows of `features` are the reference, and `labels` are their classes.
     """
@@ -48,6 +48,7 @@ def linear_layout(
 
 
 def project(points: Tensor, gaussians: Gaussians, focus: Collection[str] = ()) -> Layout:
+    """Project `points` and `gaussians` onto the principal plane of the chosen class means."""
     everyone = range(len(gaussians.classes))
     chosen = [at for at in everyone if gaussians.classes[at] in focus] or list(everyone)
     means = gaussians.means[chosen]
@@ -67,7 +68,10 @@ def project(points: Tensor, gaussians: Gaussians, focus: Collection[str] = ()) -
 
 
 def _plane(means: Tensor, sample: Tensor) -> Tensor:
-    """Two orthonormal columns. Fewer than three means leave room for the images' own spread."""
+    """Return two orthonormal columns that span the principal plane of `means`.
+
+    Fewer than three means span no plane, so a little of the images' own spread is mixed in.
+    """
     weight = _SPREAD_WEIGHT * (len(means) / len(sample)) ** 0.5
     rows = precise(torch.cat([means, weight * sample]))
     axes = torch.linalg.svd(rows, full_matrices=False).Vh[:2]
@@ -78,6 +82,7 @@ def _plane(means: Tensor, sample: Tensor) -> Tensor:
 def _of_reference(
     model: Model, features: np.ndarray, labels: Sequence[str], shrinkage: float | None
 ) -> Gaussians:
+    """Return the class Gaussians that Mahalanobis++ fits to the reference."""
     reference = reference_of(model, features[: len(labels)], labels)
     fitted = class_gaussians(reference, unit=True, shrinkage=shrinkage)
     identity = torch.eye(len(fitted["whiten"]), device=fitted["whiten"].device)

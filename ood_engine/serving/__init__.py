@@ -1,1 +1,1 @@
-"""A detector at work elsewhere: over HTTP, behind its guard, or on a Ray cluster."""
+"""Runs a detector as an HTTP service or on a Ray cluster, and guards what is served."""

@@ -1,4 +1,4 @@
-"""Who may come in, and which server folders they may name."""
+"""The rules on who may connect, and on which server paths they may name."""
 
 import ipaddress
 import os
@@ -20,7 +20,7 @@ def is_loopback(host: str) -> bool:
 
 
 def server_path(typed: str) -> Path:
-    """A path that somebody typed into the app, if they may read it."""
+    """Return a path that was typed into the app, or refuse it if the user may not read it."""
     confine.check_visitors_may_name_paths()
     # File managers copy paths in quotes.
     path = Path(os.path.expanduser(typed.strip().strip("\"'").replace("\0", "")))
@@ -34,7 +34,7 @@ def server_path(typed: str) -> Path:
 
 
 def model_source(typed: str) -> str:
-    """A typed model: a published name, or else a path under the rules of `server_path`."""
+    """Return a typed model: a published name as it is, or a path checked by `server_path`."""
     name = typed.strip()
     is_name = _MODEL_NAME.fullmatch(name) and not os.path.lexists(name)
     return name if is_name else str(server_path(name))

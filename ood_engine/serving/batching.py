@@ -11,8 +11,11 @@ Out = TypeVar("Out")
 
 
 class Batcher(Generic[In, Out]):
-    """Runs `work` for one batch at a time. A long request queues anew after every `turn` inputs,
-    so that short ones need not wait for all of it."""
+    """Joins the inputs of waiting requests, and runs `work` on one such batch at a time.
+
+    A long request goes to the back of the queue after every `turn` inputs, so that short requests
+    need not wait for all of it.
+    """
 
     def __init__(self, work: Callable[[list[In]], list[Out]], turn: int) -> None:
         self._work, self._turn = work, turn

@@ -1,4 +1,4 @@
-"""One guard for every HTTP request and WebSocket: Host, Origin and token."""
+"""Checks the Host, Origin and token of every HTTP request and WebSocket."""
 
 import os
 import secrets
@@ -22,8 +22,11 @@ _HEADERS = [
 
 
 class Guard:
-    """Without a token only this machine gets in, under a loopback name, which defeats DNS
-    rebinding. With one, it is asked of every request, as a cookie, header or parameter."""
+    """ASGI middleware that refuses requests from other sites and from strangers.
+
+    Without a token, only this machine may connect, and only under a loopback name, which defeats
+    DNS rebinding. With a token, every request must give it as a cookie, header or parameter.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -32,7 +35,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
-        answer = self._stop(HTTPConnection(scope))
+        answer = self._intercept(HTTPConnection(scope))
         if answer is not None and scope["type"] == "websocket":
             return await send({"type": "websocket.close", "code": 1008})
         if answer is not None:
@@ -45,8 +48,8 @@ class Guard:
 
         return await self.app(scope, receive, send_with_headers)
 
-    def _stop(self, request: HTTPConnection) -> Response | None:
-        """The answer to a request that goes no further."""
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        """Return the refusal or redirect that answers a request, or None to let it through."""
         if _from_another_site(request):
             return PlainTextResponse("Requests from other sites are refused.", 403)
         if not self.token:

@@ -21,7 +21,7 @@ _CORES_PER_ACTOR = 4
 
 
 class _Judge:
-    """An actor. It gets the detector as bytes, so nodes need to share only the images."""
+    """A Ray actor that scores. It gets the detector as bytes, so nodes share only the images."""
 
     def __init__(self, saved: Any, threads: int) -> None:
         import ray
@@ -43,10 +43,10 @@ class _Judge:
 def score_on_ray(
     detector: Path, items: Sequence[Item], address: str, progress: Progress = silent
 ) -> Iterator[pd.DataFrame]:
-    """The rows of `Detector.score`, in order. `address` is a cluster's, or "local" for a new one.
+    """Yield the rows of `Detector.score` in order, from the cluster at `address`.
 
-    Ray redoes the block of a worker that dies, and only this process writes, so every input gets
-    exactly one row.
+    The address "local" starts a new cluster. Ray redoes the block of a worker that dies, and only
+    this process writes, so every input gets exactly one row.
     """
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     try:

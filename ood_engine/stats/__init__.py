@@ -1,1 +1,1 @@
-"""Figures computed from scores and features, with their uncertainty."""
+"""Statistics of scores and features, with their uncertainty."""

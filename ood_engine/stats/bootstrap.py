@@ -1,4 +1,4 @@
-"""Which detector is best, and is the difference real? A paired bootstrap over look-alike groups."""
+"""Ranks detectors and tests their differences, by a paired bootstrap over look-alike groups."""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
@@ -14,14 +14,14 @@ _RESAMPLES = 1000
 
 
 class Sample(NamedTuple):
-    """One set of images: each one's look-alike group, and its score by each contender."""
+    """One set of images, with each image's look-alike group and its score by each detector."""
 
     groups: np.ndarray
     scores: Mapping[Hashable, np.ndarray]
 
 
 def compare(known: Sample, novel: Mapping[str, Sample], seed: int = 0) -> pd.DataFrame:
-    """A row for each contender and novel set, best first within each set.
+    """Return a row for each contender (a detector) and novel set, best first within each set.
 
     Columns: contender, set, auroc with its 95% interval (low, high), fpr95, and `p`, of a
     two-sided paired test against the set's leader, Holm-corrected for the number of rivals.
@@ -50,7 +50,7 @@ def compare(known: Sample, novel: Mapping[str, Sample], seed: int = 0) -> pd.Dat
 
 
 def _resample(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """How often each resample draws each group, by row. Column 0 is the sample itself."""
+    """Return images x resamples of how often each is drawn. Column 0 is the sample itself."""
     names, inverse = np.unique(groups, return_inverse=True)
     counts = np.ones((len(names), 1 + _RESAMPLES), np.uint8)
     for column in range(1, 1 + _RESAMPLES):
@@ -61,7 +61,7 @@ def _resample(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _aurocs(
     known: np.ndarray, novel: np.ndarray, known_weights: np.ndarray, novel_weights: np.ndarray
 ) -> np.ndarray:
-    """The AUROC under each column of weights.
+    """Return the AUROC under each column of weights.
 
     An AUROC is the mean placement of each set's scores among the other's (DeLong et al., 1988),
     so to first order a resample moves it by the change in both means: two products, no sorting.
@@ -78,6 +78,7 @@ def _aurocs(
 
 
 def _against_leader(aurocs: np.ndarray) -> np.ndarray:
+    """Return each row's Holm-corrected p-value against the best row, and NaN for that one."""
     leader = aurocs[:, 0].argmax()
     gaps = aurocs[leader] - aurocs
     p = 2 * special.ndtr(-gaps[:, 0] / np.maximum(gaps[:, 1:].std(axis=1), 1e-9))

@@ -18,6 +18,7 @@ class Separation:
 
 
 def separation(known: ArrayLike, novel: ArrayLike) -> Separation:
+    """Return every measure of how well the two sets of scores are separated."""
     known, novel = np.asarray(known, float), np.asarray(novel, float)
     return Separation(
         auroc=auroc(known, novel),
@@ -29,26 +30,26 @@ def separation(known: ArrayLike, novel: ArrayLike) -> Separation:
 
 
 def auroc(known: ArrayLike, novel: ArrayLike) -> float:
-    """The chance that a novel image outscores a known one. Ties count a half."""
+    """Return the chance that a novel image scores above a known one. Ties count a half."""
     return float(placements(known, novel).mean())
 
 
 def placements(among: ArrayLike, scores: ArrayLike) -> np.ndarray:
-    """For each of `scores`, the share of `among` that it beats."""
+    """Return for each of `scores` the share of `among` below it, with ties as a half."""
     among, scores = np.sort(among), np.asarray(scores)
     beaten = np.searchsorted(among, scores, "left") + np.searchsorted(among, scores, "right")
     return beaten / (2 * len(among))
 
 
 def aupr(known: ArrayLike, novel: ArrayLike) -> float:
-    """Average precision, with novel as the positive class."""
+    """Return the average precision, with novel as the positive class."""
     known, novel = np.sort(known), np.sort(novel)
     caught, false_alarms = count_at_least(novel, novel), count_at_least(known, novel)
     return float((caught / (caught + false_alarms)).mean())
 
 
 def fpr95(known: ArrayLike, novel: ArrayLike) -> float:
-    """Share of novel images accepted at the first threshold that accepts 95% of known ones."""
+    """Return the share of novel images accepted when 95% of known ones are accepted."""
     known = np.sort(known)
     return float((np.asarray(novel) <= known[-(-95 * len(known) // 100) - 1]).mean())
 
@@ -56,7 +57,10 @@ def fpr95(known: ArrayLike, novel: ArrayLike) -> float:
 def accuracy(
     predicted: Iterable[object], labels: Iterable[object], classes: Collection[str]
 ) -> float | None:
-    """Over the images labelled with one of `classes`; None without any, or without a choice."""
+    """Return the share of right predictions among the images labelled with one of `classes`.
+
+    It is None if there is no such image, or only one class.
+    """
     known = set(classes)
     right = [
         guess == label for guess, label in zip(predicted, labels, strict=True) if label in known
@@ -65,11 +69,12 @@ def accuracy(
 
 
 def count_at_least(sorted_scores: np.ndarray, thresholds: ArrayLike) -> np.ndarray:
+    """Return for each threshold how many of the scores reach it."""
     return len(sorted_scores) - np.searchsorted(sorted_scores, np.asarray(thresholds), "left")
 
 
 def roc(known: ArrayLike, novel: ArrayLike, points: int = 400) -> tuple[np.ndarray, np.ndarray]:
-    """(false-alarm rate, detection rate) from (0, 0) to (1, 1), thinned for drawing."""
+    """Return the ROC curve as (false-alarm rates, detection rates), thinned for drawing."""
     known, novel = np.sort(known), np.sort(novel)
     levels = np.linspace(1, 0, points)
     inner = np.quantile(np.concatenate([known, novel]), levels, method="nearest")
@@ -81,7 +86,7 @@ def roc(known: ArrayLike, novel: ArrayLike, points: int = 400) -> tuple[np.ndarr
 
 
 def share_interval(hits: float, total: float, level: float = 0.95) -> tuple[float, float]:
-    """The Clopper-Pearson interval of a share. Counts may be effective, and so fractional."""
+    """Return the Clopper-Pearson interval of a share. Effective counts may be fractional."""
     tail = (1 - level) / 2
     low = special.betaincinv(hits, total - hits + 1, tail) if hits > 0 else 0.0
     high = special.betaincinv(hits + 1, total - hits, 1 - tail) if hits < total else 1.0
@@ -89,7 +94,7 @@ def share_interval(hits: float, total: float, level: float = 0.95) -> tuple[floa
 
 
 def precision_at(prevalence: float, detection_rate: float, false_alarm_rate: float) -> float:
-    """The share of alarms that are real, if `prevalence` of all images are novel."""
+    """Return the share of alarms that are real, if `prevalence` of all images are novel."""
     real = prevalence * detection_rate
     alarms = real + (1 - prevalence) * false_alarm_rate
     return real / alarms if alarms else float("nan")

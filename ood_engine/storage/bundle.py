@@ -23,6 +23,7 @@ Tensors = dict[str, Tensor]
 
 
 def write(path: Path, kind: str, description: dict[str, Any], tensors: Tensors) -> None:
+    """Write a bundle of `kind`, such as "model" or "detector", whole or not at all."""
     # Copies, because safetensors refuses tensors that share memory.
     own = {name: t.detach().cpu().contiguous().clone() for name, t in tensors.items()}
     header = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **description})
@@ -32,7 +33,7 @@ def write(path: Path, kind: str, description: dict[str, Any], tensors: Tensors) 
 
 
 def describe(path: Path) -> dict[str, Any] | None:
-    """The JSON half of a bundle, or None for any other file."""
+    """Return a bundle's JSON description without its tensors, or None for any other file."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             return dict(json.loads((file.metadata() or {})[_KEY]))
@@ -41,6 +42,7 @@ def describe(path: Path) -> dict[str, Any] | None:
 
 
 def read(path: Path, *kinds: str) -> tuple[dict[str, Any], Tensors]:
+    """Return the description and tensors of a bundle, which must be intact and of `kinds`."""
     if not path.is_file():
         raise UserError(f"There is no {kinds[0]} file at {path}.")
     unfit = UserError(f"{path.name} is not an OOD Lens {kinds[0]} file, or it is damaged.")
@@ -74,6 +76,7 @@ def _checksum(header: str, tensors: Tensors) -> str:
 
 
 def pack_digests(digests: Iterable[str]) -> Tensor:
+    """Return hexadecimal image digests as one tensor of bytes, for storing."""
     return torch.from_numpy(np.frombuffer(bytearray.fromhex("".join(sorted(digests))), np.uint8))
 
 
@@ -82,9 +85,11 @@ def unpack_digests(packed: Tensor) -> frozenset[str]:
 
 
 def nest(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
+    """Put `prefix` and a dot before each name, so that several parts can share a bundle."""
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
 
 
 def unnest(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
+    """Return the tensors that `nest` stored under `prefix`, with their own names."""
     start = f"{prefix}."
     return {n.removeprefix(start): t for n, t in tensors.items() if n.startswith(start)}

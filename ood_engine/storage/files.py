@@ -30,6 +30,7 @@ _IN_USE_SECONDS = 5
 
 
 def workspace_root() -> Path:
+    """Return the folder of studies and caches: `OOD_LENS_WORKSPACE`, or the user's data folder."""
     if chosen := os.environ.get("OOD_LENS_WORKSPACE"):
         return Path(chosen).expanduser().absolute()
     import platformdirs

@@ -12,6 +12,7 @@ from ood_engine.storage.files import atomic
 
 
 def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:
+    """Return a table as CSV in which no cell can be run as a spreadsheet formula."""
     safe = table.copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
@@ -48,6 +49,7 @@ WRITERS = {".csv": write_csv, ".parquet": write_parquet}
 
 
 def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+    """Write the chunks as one CSV or Parquet file, as the name's ending says."""
     writer = WRITERS.get(path.suffix.lower())
     if writer is None:
         raise UserError(f"Cannot write {path.name}: the name must end in .csv or .parquet.")

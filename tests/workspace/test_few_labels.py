@@ -6,7 +6,7 @@ import pytest
 
 from ood_engine import Detector, UserError
 from ood_engine.fewlabels import lab
-from ood_engine.figures.few_labels import contest, densities_by_epoch, movement
+from ood_engine.figures.few_labels import auc_pr_bars, densities_by_epoch, movement
 from ood_engine.models.overlap.settings import LOSSES, Settings
 from ood_engine.stats.metrics import aupr
 from ood_engine.workspace.study import adding, store
@@ -131,10 +131,10 @@ def test_the_comparison_has_every_loss_in_every_case(with_table, monkeypatch):
     found = vars(result(with_table[0], CompareLosses.of(with_table[1])))
 
     for part, cases in ("shares", 2), ("types", 4):
-        bars = contest(found[part], str).data
+        bars = auc_pr_bars(found[part], str).data
         assert [bar.name for bar in bars] == [*LOSSES.values(), "Isolation Forest"]
         assert {len(bar.y) for bar in bars} == {cases}
-    assert contest(found["types"], str).data[-1].y[2] > 0.5  # clustered; guessing: 0.05
+    assert auc_pr_bars(found["types"], str).data[-1].y[2] > 0.5  # clustered; guessing: 0.05
     lines = movement(found["movement"], "weights").data
     assert len({line.y for line in lines}) == len(LOSSES)
     assert all(row["embedding"][0] == 0 < row["embedding"][1] for row in found["movement"])

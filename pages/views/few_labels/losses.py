@@ -3,7 +3,7 @@
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.figures.few_labels import contest, movement
+from ood_engine.figures.few_labels import auc_pr_bars, movement
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.tasks.table.request import CompareLosses, label_of
 from pages.common import components, state, waiting
@@ -34,7 +34,7 @@ def show() -> None:
             "Only that share of the anomalies is labelled; measured on rows held out. Whiskers "
             "span two seeds: where they overlap, call it a tie."
         )
-        figure = contest(result.shares, lambda share: f"{text.percent(share)} labelled")
+        figure = auc_pr_bars(result.shares, lambda share: f"{text.percent(share)} labelled")
         components.chart(figure, "shares")
     else:
         st.caption("This needs at least six labelled anomalies.")
@@ -46,7 +46,7 @@ def show() -> None:
             "anywhere in each column's range. Clustered: in groups of their own. Dependency: usual "
             "in each column, but not in combination."
         )
-        components.chart(contest(result.types, str.capitalize), "types")
+        components.chart(auc_pr_bars(result.types, str.capitalize), "types")
     else:
         st.caption("This needs at least two columns of numbers.")
 

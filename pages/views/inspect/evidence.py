@@ -112,4 +112,4 @@ def methods(inspection: "Inspection") -> None:
     flags = sum(m.scores[inspection.row] > m.calibration.threshold(rate) for m in methods)
     st.caption(f"{flags} of {len(p_values)} would flag it at {text.percent(rate)} false alarms.")
     lowest = verdicts.method.calibration.lowest_rate
-    components.chart(figures.opinions(p_values, rate, lowest), "methods")
+    components.chart(figures.p_values_by_method(p_values, rate, lowest), "methods")
