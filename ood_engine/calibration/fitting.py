@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from ood_engine.calibration import flaws
+from ood_engine.calibration.baseline import Baseline
 from ood_engine.calibration.grouping import Choice, choose_grouping
 from ood_engine.calibration.lookalikes import look_alike_groups
 from ood_engine.calibration.looking_for import Aim, choose_aim
@@ -24,6 +25,7 @@ from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.patch_encoder import PatchEncoder
+from ood_engine.models.pictures import reference_quality
 from ood_engine.models.spec import AnyModel, load_model
 from ood_engine.scorers import Reference, Scorer
 from ood_engine.scorers.held_out import HeldOut
@@ -164,6 +166,15 @@ class Fitted:
     held_out: HeldOut  # the folds that calibrated the methods
     choice: Choice | None  # how the reference was grouped; None with a calibration set
     aim: Aim
+    held_out_images: Encoded
+    held_out_scores: np.ndarray  # those images x methods; NaN where a method scored only some
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        """What whole batches are tested against, with a column of scores for each method."""
+        quality = reference_quality(self.model.encoder, self.images)
+        features = self.held_out_images.features
+        return Baseline.of(features, self.held_out_scores, self.held_out.groups, quality)
 
     @property
     def fitted_on(self) -> frozenset[str]:
@@ -251,7 +262,11 @@ def fit(
     trusted.held_out = held_out
     scorers = [scorer.fit(trusted) for scorer in choose_scorers(trusted)]
 
+    columns = []
+
     def calibrated(scorer: Scorer, scores: np.ndarray, among: np.ndarray | slice) -> FittedMethod:
+        columns.append(np.full(len(known.items), np.nan))
+        columns[-1][among] = scores
         by_row = np.full(len(fitting.reference), np.nan)
         if held_out.rows is not None:
             by_row[held_out.rows[among]] = scores
@@ -279,6 +294,8 @@ def fit(
         held_out,
         choice,
         aim,
+        known,
+        np.stack(columns, axis=1),
     )
 
 

@@ -6,6 +6,7 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaincinv
 
 from ood_engine.common import text
 from ood_engine.errors import UserError
@@ -69,6 +70,20 @@ class Calibration:
         low, high = metrics.share_interval(achieved * count, count, level)
         return low * self.familiar_share, high
 
+    def chance_band(self, rate: float, images: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Return where the flagged share of so many known images lies, 95 times in 100.
+
+        Both the batch and the calibration are samples, and look-alikes make each worth less.
+        """
+        achieved = max(self._rank(rate), 1) * self.lowest_rate
+        worth = np.asarray(images) * self.effective_count / len(self.scores)
+        both = 1 / (1 / worth + 1 / self.effective_count)
+        low, high = (
+            betaincinv(achieved * both + shift, (1 - achieved) * both + 1 - shift, level)
+            for shift, level in ((0.0, 0.025), (0.5, 0.975))
+        )
+        return low * self.familiar_share, high
+
     def novel_share_at_least(self, scores: np.ndarray, level: float = 0.95) -> float:
         """A lower confidence bound on the share of a batch that is novel.
 
@@ -89,14 +104,12 @@ class Calibration:
         flags = int((scores > self.threshold(rate)).sum())
         by_chance = len(scores) * self._rank(rate) * self.lowest_rate
         share = math.floor(100 * self.novel_share_at_least(scores)) if len(scores) else 0
-        return (
+        said = (
             f"Flagged {flags:,} of {text.count(len(scores), 'image')}; chance alone would flag "
-            f"about {by_chance:,.0f}. "
-        ) + (
-            f"At least {share}% of the batch is unlike the reference (95% confidence)."
-            if share
-            else "That is no proof of anything new in the batch."
+            f"about {by_chance:,.0f}."
         )
+        least = f" At least {share}% of the batch is unlike the reference (95% confidence)."
+        return said + least if share else said
 
     def _rank(self, rate: float) -> int:
         return min(int(rate * (len(self.scores) + 1) + 1e-9), len(self.scores))

@@ -31,7 +31,8 @@ def run(args: argparse.Namespace) -> None:
     app = service(detector, args.max_megabytes)
     listening.prepare(args)
     detector.score(Image.new("RGB", (64, 64)), cached=False)  # so the first client need not wait
-    log.info("Serving POST /score, /health and /openapi.json on %s, port %s", args.host, args.port)
+    offered = "a page at /, POST /score, /health, /metrics and /openapi.json"
+    log.info("Serving %s on %s, port %s", offered, args.host, args.port)
     config = uvicorn.Config(
         app,
         args.host,

@@ -1,6 +1,8 @@
 """The content of an item, and the digest that identifies it."""
 
+import base64
 import contextlib
+import io
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -48,6 +50,16 @@ def picture(item: Item, at_least: int | None = None, white: Levels | None = None
     if item.kind == "features":
         raise UserError("precomputed features come without pictures")
     return decode(load(item), at_least, white)
+
+
+def as_file(image: Image.Image, kind: str = "JPEG") -> bytes:
+    image.save(file := io.BytesIO(), kind, quality=88)
+    return file.getvalue()
+
+
+def data_url(image: Image.Image) -> str:
+    """Return an address that holds the picture itself."""
+    return f"data:image/jpeg;base64,{base64.b64encode(as_file(image)).decode()}"
 
 
 def white_level(items: Sequence[Item]) -> Levels | None:

@@ -41,10 +41,15 @@ def description(max_files: int, max_megabytes: int) -> dict[str, Any]:
         },
     }
     health = {"responses": {"200": {"description": "Ready, with the model, method and rate."}}}
+    metrics = {"responses": {"200": {"description": "Counts and timings, for Prometheus."}}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "OOD Lens scoring service", "version": __version__},
-        "paths": {"/score": {"post": score}, "/health": {"get": health}},
+        "paths": {
+            "/score": {"post": score},
+            "/health": {"get": health},
+            "/metrics": {"get": metrics},
+        },
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
         "security": [{}, {"token": []}],
     }

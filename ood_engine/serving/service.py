@@ -4,18 +4,21 @@ import asyncio
 import tempfile
 from typing import Any
 
+import jinja2
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from ood_engine.common import text
 from ood_engine.common.budget import group_by_bytes
 from ood_engine.data.items import Item
 from ood_engine.detector import Detector
 from ood_engine.serving.batching import Batcher
 from ood_engine.serving.guard import Guard
+from ood_engine.serving.metrics import Metrics
 from ood_engine.serving.openapi import description
 from ood_engine.serving.uploads import Upload, receive_files
 
@@ -39,15 +42,21 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
         groups = group_by_bytes(uploads, lambda upload: upload.size, _GROUP_BYTES)
         return [row for group, _ in groups for row in judge_group(group)]
 
+    metrics = Metrics(detector)
+    page = _page(detector)
     in_batches = Batcher(judge, turn=4 * encoder.batch_size)
 
     async def score(request: Request) -> Response:
-        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+        with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool, metrics.seconds.time():
             try:
                 uploads = await receive_files(request, spool, MAX_FILES)
-                return JSONResponse(await in_batches(uploads))
+                metrics.count(rows := await in_batches(uploads))
+                return JSONResponse(rows)
             except asyncio.CancelledError:  # the server would log a traceback for each request
                 raise HTTPException(503, "The service is stopping. Send it again.") from None
+
+    async def home(request: Request) -> Response:
+        return HTMLResponse(page)
 
     async def health(request: Request) -> Response:
         about = {"model": detector.model.name, "method": detector.scorer.name}
@@ -58,10 +67,13 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
 
     async def refuse(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
+        metrics.refusals.labels(error.status_code).inc()
         return JSONResponse({"error": error.detail}, error.status_code, error.headers)
 
     return Starlette(
         routes=[
+            Route("/", home),
+            Route("/metrics", metrics.endpoint),
             Route("/score", score, methods=["POST"]),
             Route("/health", health),
             Route("/openapi.json", openapi),
@@ -69,4 +81,13 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
         middleware=[Middleware(Guard)],
         exception_handlers={HTTPException: refuse},
         max_body_size=max_megabytes * 10**6,
+    )
+
+
+def _page(detector: Detector) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    return environment.get_template("page.html").render(
+        model=detector.model.name,
+        method=detector.scorer.title,
+        false_alarm=text.percent(detector.false_alarm),
     )

@@ -22,6 +22,11 @@ def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:
     return safe.to_csv(index=False, header=header, lineterminator="\n").encode()
 
 
+def for_spreadsheets(table: pd.DataFrame) -> bytes:
+    """Return a CSV with a byte-order mark, without which Excel garbles names that are not ASCII."""
+    return b"\xef\xbb\xbf" + to_csv(table)
+
+
 def _as_text(cell: object) -> object:
     # The csv module leaves a carriage return unquoted, where a spreadsheet starts a new row.
     return text.spreadsheet(cell).replace("\r", "\n") if isinstance(cell, str) else cell

@@ -140,7 +140,7 @@ def test_recalibrating_on_drifted_images_brings_the_flags_down(page, url, study,
     sample = page.locator("[class*=st-key-sample-] .lens-card")
     sample.first.click()
     page.get_by_role("button", name="The other 99 are known").click()
-    expect(page.get_by_text("That is no proof of anything new")).to_be_visible()
+    expect(page.get_by_text(re.compile(r"chance alone would flag about \d+\.$"))).to_be_visible()
     assert counter(page)[0] < 20
 
     page.reload()

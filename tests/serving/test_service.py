@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 from openapi_spec_validator import validate
+from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
 from ood_engine import Detector
@@ -65,3 +66,25 @@ def test_it_has_the_apps_guard(detector, monkeypatch):
     client = client_of(service(detector))
     assert client.get("/health").status_code == 401
     assert client.get("/health", headers={"Authorization": "Bearer secret"}).status_code == 200
+
+
+def test_metrics_count_the_verdicts_and_hold_no_names(detector, shapes):
+    files = sorted(shapes.glob("[kn]*/*/*_00[0-1].png"))
+    expected = detector.score(files)
+    client = client_of(service(detector))
+    sent = [("files", (file.name, file.read_bytes())) for file in files]
+    client.post("/score", files=[*sent, ("files", ("secret.jpg", b"nonsense"))])
+    assert client.post("/score").status_code == 400
+    exposed = client.get("/metrics").text
+    found = {
+        (sample.name.removeprefix("ood_lens_"), *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(exposed)
+        for sample in family.samples
+    }
+    assert found["images_total", "flagged"] == expected.flagged.sum() > 0
+    assert found["images_total", "passed"] == (~expected.flagged).sum() > 0
+    assert found["images_total", "unreadable"] == found["refusals_total", "400"] == 1
+    assert found["predictions_total", "red"] == (expected.prediction == "red").sum()
+    assert found["p_value_bucket", "0.5"] == (expected.p_value <= 0.5).sum()
+    assert found["request_seconds_count",] == 2
+    assert "secret" not in exposed

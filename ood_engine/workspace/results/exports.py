@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ood_engine.data import content
-from ood_engine.errors import UserError
+from ood_engine.monitoring.handoff import write_originals
 from ood_engine.storage import tables
 from ood_engine.workspace.results.analysis import Analysis
 
@@ -31,8 +30,7 @@ def detector_file(detector: "Detector") -> bytes:
 
 
 def csv(table: pd.DataFrame) -> bytes:
-    # Without the byte-order mark, Excel garbles names that are not ASCII.
-    return b"\xef\xbb\xbf" + tables.to_csv(table)
+    return tables.for_spreadsheets(table)
 
 
 def parquet(table: pd.DataFrame) -> bytes:
@@ -41,21 +39,11 @@ def parquet(table: pd.DataFrame) -> bytes:
 
 def images_zip(analysis: Analysis, rows: np.ndarray) -> bytes:
     """The original files, numbered in the order of `rows`, with a list of any that are gone."""
-    packed, left_out = io.BytesIO(), []
-    with zipfile.ZipFile(packed, "w") as archive:
-        for position, row in enumerate(rows.tolist(), start=1):
-            item = analysis.item(row)
-            plain = plain_name(PurePosixPath(item.name).name)
-            name = f"{position:0{len(str(len(rows)))}}_{plain}"
-            try:
-                if isinstance(raw := content.load(item), bytes):
-                    archive.writestr(name, raw)
-                else:
-                    picture = content.picture(item, white=analysis.fit.white)
-                    with archive.open(f"{name}.png", "w") as entry:
-                        picture.save(entry, "PNG")
-            except UserError as error:
-                left_out.append(f"{item.name}: {error}")
-        if left_out:
-            archive.writestr("left out.txt", "\n".join(left_out))
+    items, digits = analysis.items(rows), len(str(len(rows)))
+    names = [
+        f"{position:0{digits}}_{plain_name(PurePosixPath(item.name).name)}"
+        for position, item in enumerate(items, start=1)
+    ]
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        write_originals(archive, items, names, analysis.fit.white)
     return packed.getvalue()
