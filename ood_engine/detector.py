@@ -1,5 +1,6 @@
 """A detector is a model, a scorer and a calibration: what is shown, saved and served."""
 
+import functools
 import logging
 import os
 from collections.abc import Iterator
@@ -19,7 +20,12 @@ from ood_engine.common.aims import METHOD_FOR, check_aim
 from ood_engine.common.progress import Progress, silent
 from ood_engine.data import content
 from ood_engine.data.items import Item, report_skipped
-from ood_engine.data.sources import Source, open_images, open_reference, require_images
+from ood_engine.data.sources import (
+    Source,
+    open_reference,
+    require_images,
+    stream_images,
+)
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.encoder import Encoder
@@ -119,13 +125,12 @@ class Detector:
         >>> detector.score("incoming/").flagged.mean()
         """
         check_rate(false_alarm)
-        scorer = make_scorer(method, **options) if isinstance(method, str) else method
+        scorer = method if isinstance(method, Scorer) else make_scorer(str(method), **options)
         scorer, looking_for = _reconcile(scorer, looking_for)
         images = open_reference(reference)
-        separate = (
-            None if calibration is None else require_images(calibration, "the calibration set")
-        )
-        recent = None if sample is None else require_images(sample, "the sample")
+        further = functools.partial(require_images, as_features=images.are_features)
+        separate = None if calibration is None else further(calibration, "the calibration set")
+        recent = None if sample is None else further(sample, "the sample")
         log.info("Reference: %s", images.summary())
         fitted = fit(
             model,
@@ -182,13 +187,19 @@ class Detector:
     def score_stream(
         self, images: Source, *, progress: Progress = silent, cached: bool = True
     ) -> Iterator[pd.DataFrame]:
-        """The rows of `score`, a chunk at a time, so that memory does not follow the input."""
-        listed = open_images(images)
-        report_skipped(listed.skipped)
-        if not listed:
+        """Yield the rows of `score` a chunk at a time, so that memory does not follow the input.
+
+        A generator, such as a camera's, is drawn from only as the chunks are asked for.
+        """
+        encoder, is_empty = self.encoder, True
+        for listed in stream_images(images, as_features=not encoder.takes_images):
+            report_skipped(listed.skipped)
+            if listed:
+                is_empty = False
+                batches = encode_stream(encoder, listed.items, progress, "Scoring", cached=cached)
+                yield from map(self.judge, in_chunks(batches))
+        if is_empty:
             yield self.judge(Encoded.join([]))
-        batches = encode_stream(self.encoder, listed.items, progress, "Scoring", cached=cached)
-        yield from map(self.judge, in_chunks(batches))
 
     def judge(self, encoded: Encoded) -> pd.DataFrame:
         """The score columns for images that `self.encoder` has encoded."""

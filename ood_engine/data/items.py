@@ -101,14 +101,17 @@ class ImageSet:
         return ["/".join(_folder(item)[shared:]) or None for item in items]
 
     @property
+    def are_features(self) -> bool:
+        return bool(self.items) and self.items[0].kind == "features"
+
+    @property
     def class_counts(self) -> dict[str, int]:
         counts = Counter(item.label for item in self.items if item.label is not None)
         return dict(sorted(counts.items()))
 
     def summary(self) -> str:
         classes = [f"{name} ({count:,})" for name, count in self.class_counts.items()]
-        are_features = bool(self.items) and self.items[0].kind == "features"
-        images = text.count(len(self), "feature row" if are_features else "image")
+        images = text.count(len(self), "feature row" if self.are_features else "image")
         found = f"{images}, without classes"
         if classes:
             count = text.count(len(classes), "class", "classes")
