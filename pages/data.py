@@ -23,6 +23,16 @@ def show_check(job: Job[Finished]) -> None:
         st.warning(text.markdown(warning), icon=":material/warning:")
 
 
+def show_preprocessing(job: Job[Finished]) -> None:
+    check = check_so_far(job)
+    if check.preprocessing:
+        st.caption(
+            text.markdown(f"The model in use sees {check.preprocessing}. Edit changes that.")
+        )
+    for note in check.assumed:
+        st.caption(f":material/info: {text.markdown(text.without_flags(note))}")
+
+
 def show_analysis(job: Job[Finished], title: str) -> None:
     status = job.status
     if status.error_type == "NeedsCalibration":
@@ -67,6 +77,9 @@ with left:
 with right:
     st.subheader("Models")
     model_form.list_models(study)
+    with st.container():
+        if study.reference:
+            show_preprocessing(state.current().analysing)
     st.subheader("Add a model")
     model_form.add(study)
     computer.show()

@@ -64,8 +64,10 @@ def run(args: argparse.Namespace) -> None:
     if any(item.kind not in ("file", "zip") for item in found.images.items):
         raise UserError(f"The images in {whole} are not files, so no list can name them.")
 
-    selections = download.by_role(whole, roles)
-    sets = {role: download.choose(found, selections[role]) for role in selections}
+    sets = {
+        role: download.choose(found, dataclasses.replace(whole, **fields))
+        for role, fields in download.by_role(roles).items()
+    }
     known = sets["reference"] = open_reference(sets["reference"])
     if "known" not in sets:
         with shared.progress_bar() as progress:

@@ -5,6 +5,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ood_engine.common import text
 from ood_engine.data import (
@@ -67,7 +68,7 @@ def choose(download: Download, selection: Selection) -> ImageSet:
             raise UserError(f"{selection.path} has no part {part!r}. It has {offered}.")
     are_masks = {p for p in distinct if p.mask_pattern or p.is_in(selection.masks)}
     wanted = {p for p in distinct if p.is_in(parts)} if parts else distinct - are_masks
-    allowed = _allowed(download, selection)
+    allowed = allowed_files(download, selection)
     chosen = [at for at, place in enumerate(places) if place in wanted and allowed[at]]
     if not chosen and not parts:  # a filter that lets only masks through means them
         wanted, chosen = are_masks, [at for at in range(len(places)) if allowed[at]]
@@ -93,19 +94,20 @@ def choose(download: Download, selection: Selection) -> ImageSet:
     return with_usual_spellings(images)
 
 
-def by_role(whole: Selection, roles: Mapping[str, str]) -> dict[str, Selection]:
-    """Return a selection for each role that photos have, given the role of each part.
+def by_role(roles: Mapping[str, str], *, has_reference: bool = False) -> dict[str, dict[str, Any]]:
+    """Return the fields of a Selection for each role that photos have, given each part's role.
 
     Without a reference, the known parts become one, from which some are then to be held out.
     """
     parts = defaultdict(list)
     for name, role in roles.items():
         parts[role].append(name)
-    parts["reference"] = parts["reference"] or parts.pop("known", [])
-    if not parts["reference"]:
-        raise UserError("At least one folder has to be the reference, or known.")
+    if "reference" not in parts and not has_reference:
+        if "known" not in parts:
+            raise UserError("At least one folder has to be the reference, or known.")
+        parts["reference"] = parts.pop("known")
     return {
-        role: dataclasses.replace(whole, parts=named, masks=parts.get("masks", []))
+        role: {"parts": named, "masks": parts.get("masks", [])}
         for role, named in parts.items()
         if role not in ("masks", "ignore")
     }
@@ -146,7 +148,7 @@ def _without_folders(images: ImageSet) -> Download:
     return Download(images, [place[item.label] for item in images.items])
 
 
-def _allowed(download: Download, selection: Selection) -> list[bool]:
+def allowed_files(download: Download, selection: Selection) -> list[bool]:
     """Tell for each image whether the file filter lets it through."""
     if not selection.files:
         return [True] * len(download.places)

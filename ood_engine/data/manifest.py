@@ -41,7 +41,7 @@ def locate(listed: listing.Listing, path: Path, selection: Selection) -> Downloa
                 images.masks[item.key] = _item(mask, None, _file(mask, ways))
     images.columns = columns_of(images.items, listed.columns.iloc[rows])
     places = [Place((), listed.splits[row], listed.classes.each[row], True) for row in rows]
-    return Download(images, places)
+    return Download(images, places, lists={listed.name: list(listed.columns)})
 
 
 def _ways(path: Path, files: Sequence[str], image_folder: str) -> list[Way]:

@@ -84,7 +84,7 @@ def open_reference(source: Source) -> ImageSet:
     if isinstance(source, _LOCATIONS):
         source = _known_images(_as_selection(source))
     elif isinstance(source, list) and source and all(map(_is_collection, source)):
-        source = join_sources(source, list(map(open_images, source)))  # none may be missing
+        source = _join_as_classes(source, list(map(open_images, source)))  # none may be missing
     images = require_images(source, "the reference", as_features=True)
     loose = [item for item in images.items if item.label is None]
     if len(loose) > len(images) / 2 and len(loose) < len(images):
@@ -96,32 +96,36 @@ def open_reference(source: Source) -> ImageSet:
 
 
 def join_sources(sources: Sequence[Location], opened: Sequence[ImageSet]) -> ImageSet:
-    """Join the images of several paths. Flat folders and zips take their names as classes."""
-    paths = [locate(source).absolute() for source in sources]
-    flat = [
-        at
-        for at, (path, images) in enumerate(zip(paths, opened, strict=True))
-        if not images.class_counts and (path.suffix.lower() == ".zip" or os.path.isdir(path))
-    ]
-    shared = len(names.shared_start([paths[at].parent.parts for at in flat]))
-    folders = [(*paths[at].parent.parts[shared:], _title(paths[at])) for at in flat]
-    if len({folder[-1] for folder in folders}) == len(folders):
-        folders = [folder[-1:] for folder in folders]
-    # A lone flat source beside single files is no class.
-    has_classes = len(flat) > 1 or any(images.class_counts for images in opened)
-    label = dict(zip(flat, class_labels(folders), strict=True)) if has_classes else {}
+    """Join the images of several paths, so that different files keep different names."""
+    if len(opened) == 1:
+        return opened[0]
     owners = Counter(name for images in opened for name in {item.name for item in images.items})
+    titles = Counter(Path(source).name for source in sources)
     parts = []
-    for at, images in enumerate(opened):
-        items = images.items
-        if label.get(at):
-            items = [item._replace(label=label[at]) for item in items]
+    for source, images in zip(sources, opened, strict=True):
         # Names within zips and lists may recur in another source.
-        if any(owners[item.name] > 1 and item.name != item.path for item in items):
-            source = names.printable(os.fspath(sources[at]))
-            items = [item._replace(name=f"{source}/{item.name}") for item in items]
-        parts.append(dataclasses.replace(images, items=items))
+        if any(owners[item.name] > 1 and item.name != item.path for item in images.items):
+            title = Path(source).name if titles[Path(source).name] == 1 else os.fspath(source)
+            items = [i._replace(name=f"{names.printable(title)}/{i.name}") for i in images.items]
+            images = dataclasses.replace(images, items=items)
+        parts.append(images)
     return download.with_usual_spellings(ImageSet.join(parts))
+
+
+def classes_by_name(sources: Sequence[Location], opened: Sequence[ImageSet]) -> list[str | None]:
+    """Return the class that each flat folder or zip takes from its name, when there are several."""
+    paths = {
+        at: locate(source).absolute()
+        for at, (source, images) in enumerate(zip(sources, opened, strict=True))
+        if images
+        and not images.class_counts
+        and (images.items[0].kind == "zip" or os.path.isdir(locate(source)))
+    }
+    folders: list[tuple[str, ...]] = [(_title(path),) for path in paths.values()]
+    if len(set(folders)) < len(folders):  # such as bottle/good and cable/good
+        folders = [(*path.parent.parts, _title(path)) for path in paths.values()]
+    label = dict(zip(paths, class_labels(folders), strict=True)) if len(paths) > 1 else {}
+    return [label.get(at) for at in range(len(sources))]
 
 
 def with_masks(images: ImageSet, source: Location) -> ImageSet:
@@ -204,8 +208,15 @@ def _open_object(source: Any, number: int) -> ImageSet:
     if not isinstance(source, Iterable) or isinstance(source, Mapping):
         raise UserError(f"Cannot read images from a {type(source).__name__}.")
     if isinstance(source, Sequence) and all(isinstance(one, _LOCATIONS) for one in source):
-        return join_sources(source, list(_members(source, number)))
+        return _join_as_classes(source, list(_members(source, number)))
     return ImageSet.join(_members(source, number))
+
+
+def _join_as_classes(sources: Sequence[Location], opened: list[ImageSet]) -> ImageSet:
+    for images, label in zip(opened, classes_by_name(sources, opened), strict=True):
+        if label:
+            images.items = [item._replace(label=label) for item in images.items]
+    return join_sources(sources, opened)
 
 
 def _members(source: Iterable[Any], number: int) -> Iterator[ImageSet]:

@@ -1,6 +1,8 @@
+import re
 import shutil
 
 import httpx
+import numpy as np
 import pytest
 import torch
 from playwright.sync_api import expect
@@ -13,7 +15,7 @@ from ood_engine.workspace.study import store
 from tests import samples
 from tests.browser import driver
 from tests.browser.driver import choose, settle
-from tests.inputs import colour_classifier, write_zip
+from tests.inputs import colour_classifier, encoded, mask, write_tree, write_zip
 
 MARKUP = "![x](x.png) <b>"
 
@@ -78,6 +80,66 @@ def test_a_messy_zip_and_a_checkpoint(page, url, empty, shapes, tmp_path):
     page.get_by_role("button", name="Remove this model").filter(visible=True).click()
     expect(models).not_to_contain_text("discs")
     assert [file.name for file in empty.folder.glob("uploads/*/[!.]*")] == ["a.zip"]
+
+
+def test_from_one_folder_with_masks_to_a_measured_detector(page, url, empty, tmp_path):
+    rng, files = np.random.default_rng(0), {}
+    kinds = {"good": ((200, 40, 40), 80), "stain": ((40, 40, 200), 9), "rust": ((200, 200, 40), 6)}
+    for folder, (colour, count) in kinds.items():
+        for number in range(count):
+            files[f"{folder}/{number}.jpg"] = encoded(samples.disc(colour, rng), "JPEG")
+            files[f"{folder}/{number}.png"] = mask(number % 9)
+    files["good/0_thumb.jpg"] = files["rust/0.jpg"]
+    before = sorted(write_tree(tmp_path / "tiles", files).rglob("*"))
+    page.goto(f"{url}/data")
+    images = column(page, "Add images")
+    images.get_by_text("Server").click()
+    images.get_by_role("textbox").fill(str(tmp_path / "tiles"))
+    images.get_by_role("textbox").press("Enter")
+    expect(images).to_contain_text("81 reference · 15 novel · 95 masks")
+
+    images.get_by_text("How to read them").click()
+    images.get_by_role("textbox", name="File filter").fill("!*_thumb.*")
+    images.get_by_role("textbox", name="File filter").press("Enter")
+    expect(images).to_contain_text("80 reference")
+    images.get_by_role("combobox", name=re.compile("Role of rust$")).click()
+    page.get_by_role("option", name="ignore").click()
+    expect(images).to_contain_text("80 reference · 9 novel")
+    press(images, "Split and add")
+    expect(page.get_by_text("Ready: see the results")).to_be_visible()
+    expect(column(page, "Add a model")).to_contain_text("The model in use sees")
+
+    reference, known, novel = (each.open() for each in store.load(empty.id).sets)
+    assert len({item.name for item in reference.items + known.items}) == 80
+    assert 12 <= len(known) == 80 - len(reference) <= 28
+    assert [novel.mask_of(item).name[-5:] for item in novel.items] == [f"{n}.png" for n in range(9)]
+    page.get_by_text("Ready: see the results").click()
+    expect(page.get_by_text(re.compile("9 of 9")).first).to_be_visible()
+    assert sorted((tmp_path / "tiles").rglob("*")) == before
+
+
+def test_a_lists_columns_are_named_and_flat_zips_take_their_names(
+    page, url, empty, shapes, tmp_path
+):
+    photos = {
+        c: {f.name: f.read_bytes() for f in shapes.glob(f"known/{c}/*")} for c in ("red", "blue")
+    }
+    rows = "".join(f"{name},{c},day {name[-5]}\n" for c in photos for name in photos[c])
+    listed = photos["red"] | photos["blue"] | {"about.csv": f"photo,kind,day\n{rows}".encode()}
+    page.goto(f"{url}/data")
+    images = column(page, "Add images")
+    images.locator("input[type=file]").set_input_files(write_zip(tmp_path / "all.zip", listed))
+    expect(images).to_contain_text("If one of 'kind', 'day' in about.csv holds the classes")
+    images.get_by_text("How to read them").click()
+    choose(page, "Label column", "kind")
+    expect(images).to_contain_text("40 images in 2 classes: blue (20), red (20)")
+    press(images, "Add as reference")
+    expect(page.locator(".st-key-sets")).to_contain_text("40 images · 2 classes")
+
+    images.get_by_text("known", exact=True).click()
+    zips = [write_zip(tmp_path / f"{c}.zip", dict(list(photos[c].items())[:3])) for c in photos]
+    images.locator("input[type=file]").set_input_files(zips)
+    expect(images).to_contain_text("6 images in 2 classes: blue (3), red (3)")
 
 
 def test_a_saved_detector_and_uploads_that_are_not_added(page, url, study, detector, tmp_path):

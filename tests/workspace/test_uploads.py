@@ -109,3 +109,8 @@ def test_a_fingerprint_follows_the_images_and_nothing_else(tmp_path, source):
     write_tree(tmp_path, {"a/1.png": flat(2) + b"\0"})
     assert fingerprint(str(tmp_path / source), since=0) == before
     assert now() != before
+
+
+def test_loose_files_are_called_by_their_names(study):
+    loose = [Upload(name, io.BytesIO(flat(1))) for name in ("kiwi.png", "lime.png", "plum.png")]
+    assert [path.stem for path in store_images(study, loose)] == ["kiwi.png and 2 more"]

@@ -9,6 +9,7 @@ import xxhash
 from ood_engine.data import confine, folder, limits, tables
 from ood_engine.data.names import is_system
 from ood_engine.data.opened import stamp
+from ood_engine.data.selection import Selection
 from ood_engine.data.sources import open_images
 from ood_engine.errors import UserError
 from ood_engine.storage.files import locate
@@ -16,7 +17,7 @@ from ood_engine.storage.files import locate
 _taken: dict[tuple[str, str], tuple[float, str]] = {}
 
 
-def fingerprint(source: str, since: float) -> str:
+def fingerprint(source: str | Selection, since: float) -> str:
     """Walking a large folder takes a moment, so a result taken after `since` is reused."""
     path = locate(source)
     if not confine.allows(path):
@@ -24,17 +25,18 @@ def fingerprint(source: str, since: float) -> str:
     own = "" if path.is_dir() else _stamp(str(path))
     if not (path.is_dir() or path.suffix.lower() in tables.SUFFIXES):
         return own
-    if _taken.get((source, own), (-1,))[0] < since:
+    key = (repr(source) if path.is_file() else str(path), own)
+    if _taken.get(key, (-1,))[0] < since:
         began = time.time()
-        listing = ascii([own, *((file, _stamp(file)) for file in _files(path))])
-        _taken[source, own] = (began, xxhash.xxh3_64_hexdigest(listing.encode()))
-    return _taken[source, own][1]
+        listing = ascii([own, *((file, _stamp(file)) for file in _files(path, source))])
+        _taken[key] = (began, xxhash.xxh3_64_hexdigest(listing.encode()))
+    return _taken[key][1]
 
 
-def _files(path: Path) -> list[str]:
+def _files(path: Path, source: str | Selection) -> list[str]:
     try:
         if not path.is_dir():
-            return [item.path for item in open_images(path).items]
+            return [item.path for item in open_images(source).items]
         entries = itertools.islice(folder.walk(str(path)), limits.MAX_ENTRIES + 1)
         return sorted(e.item.path for e in entries if not (e.problem or is_system(e.parts[-1])))
     except (UserError, OSError):  # the analysis will say what is wrong

@@ -5,10 +5,12 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ood_engine.data.items import ImageSet
 from ood_engine.data.roles import Role
-from ood_engine.data.sources import open_images, open_reference
+from ood_engine.data.selection import Selection
+from ood_engine.data.sources import join_sources, open_images, open_reference
 from ood_engine.workspace.study import kept
 from ood_engine.workspace.study.fingerprint import fingerprint
 
@@ -25,9 +27,18 @@ class Files:
     label: str | None = None  # the class of the images that come without one
     is_kept: bool = False  # `path` holds the study's own copies of images that a user picked
     fingerprint: str = ""  # changes when the files do
+    # The further fields of a Selection: which parts to take, and how to read them.
+    reading: dict[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.path, **self.reading)
+
+    def narrowed(self, **fields: Any) -> "Files":
+        return dataclasses.replace(self, reading=self.reading | fields)
 
     def open(self) -> ImageSet:
-        images = kept.open_kept(Path(self.path)) if self.is_kept else open_images(self.path)
+        images = kept.open_kept(Path(self.path)) if self.is_kept else open_images(self.selection)
         if self.label is None:
             return images
         items = [item._replace(label=item.label or self.label) for item in images.items]
@@ -35,13 +46,14 @@ class Files:
 
     def as_of(self, since: float) -> "Files":
         """Return it with the fingerprint that its files had at some time after `since`."""
-        taken = "" if self.is_kept else fingerprint(self.path, since)
+        taken = "" if self.is_kept else fingerprint(self.selection, since)
         return dataclasses.replace(self, fingerprint=taken)
 
 
 def open_files(files: Sequence[Files], role: Role) -> ImageSet:
     """List the images of a set. What was added to a flat reference may have a class of its own."""
-    listed = ImageSet.join(each.open() for each in files if not each.is_kept)
+    given = [each for each in files if not each.is_kept]
+    listed = join_sources([each.path for each in given], [each.open() for each in given])
     if role == Role.REFERENCE and listed:
         listed = open_reference(listed)
     return ImageSet.join([listed, *(each.open() for each in files if each.is_kept)])

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
+from ood_engine.common import text
 from ood_engine.data import tables
 from ood_engine.data.download import COLLECTIONS
 from ood_engine.data.names import IMAGE_SUFFIXES, is_system
@@ -50,11 +51,11 @@ def store_images(study: Study, uploads: Sequence[Upload]) -> list[Path]:
     if len(shards) == 1:
         sources.append(store_file(study, shards[0]))
     elif shards:
-        sources.append(_new_path(study, _top_folder(shards)))
+        sources.append(_new_path(study, _title(shards)))
         for number, shard in enumerate(shards):
             _copy(shard, sources[-1] / f"{number} {_plain(PurePosixPath(shard.name).name)}")
     if loose:
-        sources.append(_new_path(study, f"{_top_folder(loose)}.zip"))
+        sources.append(_new_path(study, f"{_title(loose)}.zip"))
         with (
             atomic(sources[-1]) as scratch,
             zipfile.ZipFile(scratch, "w") as archive,
@@ -92,9 +93,10 @@ def _copy(upload: Upload, path: Path) -> None:
         shutil.copyfileobj(upload.stream, target)
 
 
-def _top_folder(uploads: Sequence[Upload]) -> str:
+def _title(uploads: Sequence[Upload]) -> str:
+    """Return the name of the uploads' folder, or else one made of their own names."""
     parts = PurePosixPath(uploads[0].name).parts
-    return parts[0] if len(parts) > 1 else "uploaded images"
+    return parts[0] if len(parts) > 1 else text.some((upload.name for upload in uploads), 1)
 
 
 def _plain(name: str) -> str:

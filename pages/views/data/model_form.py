@@ -67,11 +67,13 @@ def _pretrained(turn: str) -> None:
         index=None,
         format_func=lambda name: f"{name} ({_PRETRAINED[name]})" if name in _PRETRAINED else name,
         accept_new_options=True,
-        placeholder="Choose, or type a timm or torchvision name",
+        placeholder="Choose, or type a timm, torchvision or Hugging Face name",
         key=f"name-{turn}",
     )
+    with st.expander("Preprocessing", icon=":material/tune:"):
+        typed = checkpoint_form.ask_preprocessing({}, f"named-{turn}", "usual")
     if st.button("Use this model", disabled=not name) and name:
-        _add(name, {"source": _checked(model_source(name))})
+        _add(name, checkpoint_form.parsed(typed, {"source": _checked(model_source(name))}))
 
 
 def _uploaded(study: Study, turn: str) -> Path | None:
@@ -83,9 +85,8 @@ def _uploaded(study: Study, turn: str) -> Path | None:
 
 
 def _typed(turn: str) -> Path | None:
-    typed = st.text_input("Path of a checkpoint, .detector or .model", key=f"path-{turn}")
-    if typed.strip() and server_path(typed).is_dir():
-        raise UserError("That is a folder. Name the file of the weights.")
+    label = "Path of a checkpoint, a model's folder, a .detector or a .model"
+    typed = st.text_input(label, key=f"path-{turn}")
     return server_path(typed) if typed.strip() else None
 
 
@@ -93,14 +94,14 @@ def _from_file(path: Path, turn: str) -> None:
     with st.form(f"checkpoint-{turn}", border=False, enter_to_submit=False):
         typed = None if path.suffix in _SAVED else checkpoint_form.ask({}, turn)
         if st.form_submit_button("Use this model", type="primary"):
-            _add(
-                path.stem, {"source": str(path)} | (checkpoint_form.parsed(typed) if typed else {})
-            )
+            spec = {"source": str(path)}
+            _add(path.stem, checkpoint_form.parsed(typed, spec) if typed else spec)
 
 
 def _checked(source: str) -> str:
     """Refuse a mistyped name here, before it could become the study's model."""
-    if source not in _PRETRAINED and not Path(source).is_file():
+    is_on_the_hub = "/" in source and not source.startswith(("timm/", "torchvision/"))
+    if source not in _PRETRAINED and not is_on_the_hub and not Path(source).exists():
         with st.spinner("Looking the name up"):
             from ood_engine.models import architectures  # loads PyTorch
 
@@ -118,18 +119,16 @@ def _add(name: str, spec: dict[str, Any]) -> None:
 def _edit(study_id: str, model: StudyModel) -> None:
     with st.form("edit-model", border=False, enter_to_submit=False):
         name = st.text_input("Name", model.name)
-        is_checkpoint = "architecture" in model.spec
-        typed = checkpoint_form.ask(model.spec, f"edit-{model.id}") if is_checkpoint else None
-        is_named = not is_checkpoint and Path(model.spec["source"]).suffix not in _SAVED
-        resize = checkpoint_form.ask_resize(model.spec, model.id, "squash") if is_named else None
+        source, key, typed = Path(model.spec["source"]), f"edit-{model.id}", None
+        if source.suffix not in _SAVED and source.is_absolute():
+            typed = checkpoint_form.ask(model.spec, key)
+        elif source.suffix not in _SAVED:
+            typed = checkpoint_form.ask_preprocessing(model.spec, key, "usual")
         if st.form_submit_button("Save", type="primary"):
             with store.edit(study_id) as study:
                 study.rename(model.id, name)
-                if typed:
-                    fields = checkpoint_form.parsed(typed)
-                    study.find_model(model.id).spec = {"source": model.spec["source"]} | fields
-                elif is_named and resize != model.spec.get("resize"):
-                    study.find_model(model.id).spec["resize"] = resize
+                stored = study.find_model(model.id)
+                stored.spec = checkpoint_form.parsed(typed, stored.spec) if typed else stored.spec
             dialogs.finish()
 
 

@@ -1,5 +1,6 @@
 """Adding images to a study, after showing what was understood."""
 
+import dataclasses
 import time
 from pathlib import Path
 
@@ -10,12 +11,17 @@ from ood_engine.data.roles import Role
 from ood_engine.errors import UserError, one_line
 from ood_engine.serving.access import server_path
 from ood_engine.workspace.study import adding
+from ood_engine.workspace.study.adding import Reading
 from ood_engine.workspace.study.sets import Files
 from ood_engine.workspace.study.study import Study
 from pages.common import staging
-from pages.views.data import catalogue_form, set_list
+from pages.views.data import catalogue_form, download_form, reading_form, set_list
 
 _FILES, _FOLDER, _SERVER, _CATALOGUE = _WAYS = ["Files or a zip", "Folder", "Server", "Catalogue"]
+_WHOLE = "a whole download"
+_ABOUT_WHOLE = (
+    "A data set as you downloaded it. Each folder gets a role, and known images are split."
+)
 _JOINS = "They join the present reference. For a different one, start a new study."
 
 
@@ -29,23 +35,44 @@ def show(study: Study) -> None:
         return
     role = st.pills(
         "What are they?",
-        list(Role),
+        [*Role, _WHOLE],
         default=Role.INCOMING if study.reference else Role.REFERENCE,
         required=True,
         key=f"role-{turn}",
         wrap=True,
     )
-    st.caption(_JOINS if role == Role.REFERENCE and study.reference else role.description)
+    joins = role == Role.REFERENCE and study.reference
+    st.caption(_ABOUT_WHOLE if role == _WHOLE else _JOINS if joins else Role(role).description)
     try:
         paths = _typed(turn) if way == _SERVER else _uploaded(study, turn, way == _FOLDER)
         if paths:
-            _confirm(study, role, paths, turn)
+            _read(study, role, paths, turn)
     except (UserError, OSError) as error:
         st.error(text.markdown(text.without_flags(one_line(error))), icon=":material/error:")
 
 
-def _confirm(study: Study, role: Role, paths: list[Path], turn: str) -> None:
-    flat, label = adding.without_class(study, role, paths), None
+def _read(study: Study, role: str, paths: list[Path], turn: str) -> None:
+    reading = reading_form.said(turn)
+    first = Files(str(paths[0]), reading=reading)
+    found = reading_form.outline(first, time.time() - 10)
+    reading_form.ask(found, turn)
+    if found.problem and (not found.parts or role in (Role.REFERENCE, _WHOLE)):
+        raise UserError(found.problem)
+    roles = {part.role for part in found.parts}
+    is_mixed = role == Role.REFERENCE and len(paths) == 1 and {"reference", "novel"} <= roles
+    if role == _WHOLE and len(paths) > 1:
+        raise UserError("A whole download is one folder, zip or list. Add them one at a time.")
+    if is_mixed:
+        st.info("This seems to hold novel images too. Check the role of each folder.")
+    if is_mixed or (role == _WHOLE and found.parts):
+        download_form.show(study, first, found, turn)
+    else:
+        _confirm(study, Role.REFERENCE if role == _WHOLE else Role(role), paths, reading, turn)
+
+
+def _confirm(study: Study, role: Role, paths: list[Path], reading: Reading, turn: str) -> None:
+    files = adding.files_of(role, paths, reading)
+    flat, label = adding.without_class(study, role, files), None
     if flat:
         names = text.markdown(text.some(Path(each.path).stem for each in flat))
         st.info(f"The reference will have classes, but the images of {names} have none.")
@@ -60,25 +87,25 @@ def _confirm(study: Study, role: Role, paths: list[Path], turn: str) -> None:
         )
         if not label:
             return
-    files = [Files(str(path), label if Files(str(path)) in flat else None) for path in paths]
+    files = [dataclasses.replace(each, label=label) if each in flat else each for each in files]
     found = set_list.understand(files, role, time.time() - 10)
-    st.success(text.markdown(f"Found {found.summary}."))
+    st.success(text.markdown(f"Found {text.without_flags(found.summary).removesuffix('.')}."))
     set_list.details(found)
     if st.button(f"Add as {role}", key=f"add-{turn}", type="primary"):
-        adding.add_images(study.id, role, paths, label)
+        adding.add_images(study.id, role, paths, label, reading)
         staging.clear("images")
         st.rerun()
 
 
 def _typed(turn: str) -> list[Path]:
-    label = "Path of a folder, zip, CSV list, Parquet or .npz file"
+    label = "Path of a folder, zip, list, Parquet or .npz file"
     typed = st.text_input(label, key=f"path-{turn}")
     return [server_path(typed)] if typed.strip() else []
 
 
 def _uploaded(study: Study, turn: str, is_folder: bool) -> list[Path]:
     files = st.file_uploader(
-        "A folder" if is_folder else "Images, zips, Parquet, .npz arrays or a CSV list",
+        "A folder" if is_folder else "Images, zips, Parquet, .npz arrays or a list",
         accept_multiple_files="directory" if is_folder else True,
         key=f"files-{is_folder}-{turn}",
     )

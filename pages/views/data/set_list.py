@@ -26,11 +26,13 @@ class Understood(NamedTuple):
     are_features: bool
     classes: dict[str, int]
     skipped: list[Skipped]
+    masks: int  # how many of the images have one
 
     @property
     def brief(self) -> str:
         parts = [text.count(self.size, "row" if self.are_features else "image")]
         parts += [text.count(len(self.classes), "class", "classes")] * bool(self.classes)
+        parts += [text.count(self.masks, "mask")] * bool(self.masks)
         return " · ".join(parts + [f"{len(self.skipped):,} skipped"] * bool(self.skipped))
 
 
@@ -43,9 +45,11 @@ def understand(files: list[Files], role: Role, since: float) -> Understood:
 def _understand(files: list[Files], role: Role) -> Understood:
     names = text.some(Path(each.path).name for each in files)
     images = require_images(open_files(files, role), names)
-    are_features = images.items[0].kind == "features"
     counts = images.class_counts
-    return Understood(images.summary(), len(images), are_features, counts, images.skipped)
+    masks = sum(images.mask_of(item) is not None for item in images.items) if images.masks else 0
+    return Understood(
+        images.summary(), len(images), images.are_features, counts, images.skipped, masks
+    )
 
 
 def show(study: Study) -> None:
@@ -76,6 +80,8 @@ def _set_line(shown: StudySet, is_idle: bool) -> None:
             editing.name_field(shown.id, shown.name)
             for source in shown.sources:
                 st.text(source.files.path if _is_on_server(source.files) else source.name)
+                if parts := source.files.selection.parts:
+                    st.caption(text.markdown(f"Of it: {text.some(parts, 8)}"))
             if found:
                 details(found)
             else:

@@ -59,6 +59,8 @@ class Check:
 
     accuracy: float | None = None  # of the model's own classifier on the reference
     warnings: list[str] = field(default_factory=list)
+    preprocessing: str = ""  # the values in use, in words
+    assumed: list[str] = field(default_factory=list)  # of a checkpoint, for the user to check
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,8 @@ from ood_engine.data.roles import Role
 from ood_engine.data.sources import require_images
 from ood_engine.errors import UserError, one_line
 from ood_engine.evaluation import judge_images, with_scores
+from ood_engine.models import spec
 from ood_engine.models.model import Model
-from ood_engine.models.spec import ModelSpec
 from ood_engine.scorers import SCORERS, Reference, Scorer, make_scorer
 from ood_engine.storage import bundle
 from ood_engine.workspace.jobs.job import Job
@@ -49,13 +49,22 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         names = [name for name in SCORERS if name not in unsuited and name not in on_request]
         return [make_scorer(name, **task.options.get(name, {})) for name in names]
 
+    job.progress("Loading the model", 0, 0)
+    loaded = spec.load_model(
+        spec.ModelSpec(**task.model.spec), reference, calibration, job.progress
+    )
+    sees = (
+        loaded.encoder.for_images().preprocessing.summary() if loaded.encoder.takes_images else ""
+    )
+
     def publish(found: fitting.ReferenceCheck) -> None:
-        checks.append(Check(found.accuracy, list(found.warnings)))
+        assumed = loaded.notes.get("assumed", [])
+        checks.append(Check(found.accuracy, list(found.warnings), sees, assumed))
         job.publish(checks[-1])
 
     fit_with = functools.partial(
         fitting.fit,
-        ModelSpec(**task.model.spec),
+        loaded,
         reference,
         choose_scorers,
         calibration,
