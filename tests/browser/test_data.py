@@ -58,7 +58,7 @@ def test_a_messy_zip_and_a_checkpoint(page, url, empty, shapes, tmp_path):
 
     models.get_by_text("Your file").click()
     models.locator("input[type=file]").set_input_files(tmp_path / "discs.ckpt")
-    models.get_by_label("Architecture").fill("test_resnet")
+    models.get_by_role("combobox", name="Architecture").fill("test_resnet")
     page.get_by_role("option", name="test_resnet").click()
     for label, value in {"Input size": "32", "Mean": "0.5", "Std": "[.5, .5, .5]"}.items():
         models.get_by_label(label, exact=True).fill(value)
