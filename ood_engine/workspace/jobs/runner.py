@@ -12,10 +12,12 @@ from typing import Any, TypeVar, get_args
 
 from filelock import FileLock
 
+from ood_engine.data.opened import close_files
 from ood_engine.errors import UserError, one_line
 from ood_engine.storage.files import workspace_root
 from ood_engine.workspace.jobs.job import Cancelled, Job, Status, jobs_of, prune
 from ood_engine.workspace.jobs.task import Lane
+from ood_engine.workspace.study.study import study_folder
 
 R = TypeVar("R")
 _MOST_ATTEMPTS = 3
@@ -76,6 +78,8 @@ def run_here(job: Job[Any]) -> None:
                 job.set_status(
                     Status("failed", error=one_line(error), error_type=type(error).__name__)
                 )
+    finally:
+        close_files(study_folder(job.study_id))  # on Windows the app could not delete them
     with suppress(OSError):
         prune(job.study_id)
 

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,20 @@ from filelock import FileLock
 from ood_engine.data.opened import close_files
 from ood_engine.errors import UserError
 from ood_engine.storage import records
-from ood_engine.storage.files import read_json, workspace_root, write_json
+from ood_engine.storage.files import read_json, retry_while_in_use, workspace_root, write_json
 from ood_engine.workspace.study import migrations
 from ood_engine.workspace.study.sets import new_id
 from ood_engine.workspace.study.study import Study, study_folder, unused_name
 
 FORMAT_VERSION = 2
 _FILE = "study.json"
+_DELETED = "deleted"  # marks the folder of a deleted study until it is gone
 # Each entry of these folders is one upload, addition, trained model or run.
 _OWN_FOLDERS = ("uploads", "kept", "models", "runs")
 
 
 def create(name: str) -> Study:
+    _remove_deleted()
     study = Study(new_id(), unused_name(name, set(list_studies().values())))
     study.model_id = study.add_model("dinov2-small", {"source": "dinov2-small"}).id
     save(study)
@@ -71,10 +73,7 @@ def discard(study: Study, paths: Iterable[str | Path]) -> None:
     """Delete those of `paths` that lie in the study's own folders and that it does not use."""
     if own := _own(study, paths):
         for path in own - _own(study, study.paths):
-            if path.is_dir():
-                _delete_folder(path)
-            else:
-                path.unlink(missing_ok=True)
+            _remove(path)
 
 
 def list_studies() -> dict[str, str]:
@@ -104,13 +103,28 @@ def rename(study_id: str, name: str) -> None:
 def delete(study_id: str) -> None:
     """Remove a study with its uploads and results. Folders that it only names are left alone."""
     with _lock(study_id):
-        (study_folder(study_id) / _FILE).unlink(missing_ok=True)
-        _delete_folder(study_folder(study_id))
+        with suppress(FileNotFoundError):
+            file = study_folder(study_id) / _FILE
+            retry_while_in_use(lambda: file.replace(file.with_name(_DELETED)))
+        _remove_deleted()
 
 
-def _delete_folder(folder: Path) -> None:
-    close_files(folder)  # Windows cannot delete an open zip
-    shutil.rmtree(folder, ignore_errors=True)
+def _remove_deleted() -> None:
+    """Remove the folders of deleted studies, including what Windows refused to remove before."""
+    for marker in (workspace_root() / "studies").glob(f"*/{_DELETED}"):
+        folder = marker.parent
+        if not (folder / _FILE).exists():  # the demo comes back under its old id
+            _remove(folder)
+            with suppress(FileNotFoundError):
+                marker.touch()  # if anything is left
+
+
+def _remove(path: Path) -> None:
+    close_files(path)  # Windows cannot delete an open zip
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        retry_while_in_use(lambda: path.unlink(missing_ok=True))
 
 
 def _lock(study_id: str) -> FileLock:
