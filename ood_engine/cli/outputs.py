@@ -8,7 +8,7 @@ import argparse
 import contextlib
 import errno
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -72,7 +72,10 @@ def _check_writable(target: Path) -> None:
             raise OSError(errno.EACCES, "it is read-only")
     # Only trying tells: permission bits know nothing of network shares or Windows' access lists.
     folder = next((parent for parent in target.parents if parent.exists()), target.parent)
-    tempfile.TemporaryFile(dir=folder).close()
+    # Not with `tempfile`, which on Windows tries other names for hours when it is refused.
+    trial = folder / f".{uuid.uuid4().hex}"
+    trial.touch(exist_ok=False)
+    trial.unlink()
 
 
 def _check_is_no_input(option: str, output: Path, inputs: list[str | os.PathLike[str]]) -> None:

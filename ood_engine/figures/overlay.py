@@ -20,8 +20,10 @@ _LINES_PER_SIDE = 250
 
 
 def under_heat(pixels: np.ndarray, strength: np.ndarray) -> np.ndarray:
-    """Tint from yellow to red as `strength` goes from 0 to 1, on grey so that no colour is the
-    image's own."""
+    """Tint the image from yellow to red as `strength` goes from 0 to 1.
+
+    The image is made grey first, so that its own colours cannot be mistaken for the tint.
+    """
     grey = 0.85 * pixels.mean(axis=2, keepdims=True, dtype=np.float32)
     return _tinted(grey, strength, 0.75)
 

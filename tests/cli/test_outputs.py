@@ -78,7 +78,7 @@ def test_a_bad_output_is_refused_before_the_work(folder, line, cause, capfd):
 
 def test_a_place_without_permission_is_refused(folder, capfd):
     denied = PermissionError(13, "Permission denied")  # stood in for, as root may write anywhere
-    with mock.patch("tempfile.TemporaryFile", side_effect=denied):
+    with mock.patch.object(Path, "touch", side_effect=denied):
         assert main(["fit", "photos", "--out", "new/d.detector"]) == 2
     assert "Cannot write --out new/d.detector: Permission denied." in capfd.readouterr().err
 
