@@ -126,7 +126,7 @@ class _Amounts(NamedTuple):
 
 
 def _amounts(cells: pd.Series) -> _Amounts:
-    """Part money and percentages into their figures and their units."""
+    """Split amounts of money and percentages into their figures and their units."""
     has_unit = cells.str.contains(f"{_CURRENCY}|%", na=False)
     parts = cells[has_unit].str.extract(_WITH_UNIT).dropna(subset=[2])
     figures = (parts[0] + parts[2].str.strip() + parts[4]).replace("-", "0")  # "$ -" is zero
@@ -147,7 +147,7 @@ def _refuse_unclear_marks(cells: pd.Series, amounts: _Amounts) -> None:
 
 
 def _with_leading_minus(cells: pd.Series) -> pd.Series:
-    """Accounts write a negative number as (12.5) or 12.5-."""
+    """Rewrite the negative numbers of accounts, (12.5) and 12.5-, as -12.5."""
     is_negative = cells.str.fullmatch(r"\([0-9][^()]*\)|[0-9][^-]*-", na=False)
     return cells.mask(is_negative, "-" + cells[is_negative].str.strip("()-"))
 

@@ -86,7 +86,7 @@ def learn(
     watch: Watcher | None = None,
     progress: Progress = silent,
 ) -> CrossFit:
-    """Identical rows share their folds, and so their score."""
+    """Train rankers on folds of the rows. Identical rows share a fold, and so get one score."""
     _, kind = np.unique(vectors, axis=0, return_inverse=True)
     rng = np.random.default_rng(seed)
     splits = []
