@@ -67,6 +67,9 @@ with right:
     legend = {"orientation": "v", "x": 1, "xanchor": "right", "y": 0.02}  # where no curve runs
     components.chart(roc_curves(pairs, height=430, legend=legend), "roc")
 
+for name, title in verdicts.analysis.fit.on_request.items():
+    ask = state.change(lambda stored, name: stored.costly_methods.append(name), name)
+    st.button(f"Also compare: {title}", help="It is slow to fit.", on_click=ask)
 sections.full_table(compared, ranking, adopt)
 sections.softmax_against_energy(verdicts)
 sections.disagreements(verdicts, compared, dict(zip(contenders, names, strict=True)))

@@ -8,7 +8,15 @@ from ood_engine.workspace.study import uploads
 from ood_engine.workspace.tasks import catalogue
 from ood_engine.workspace.tasks.analysis.request import Finished, check_so_far
 from pages.common import state, waiting
-from pages.views.data import checkpoint_form, computer, model_form, set_form, set_list, study_form
+from pages.views.data import (
+    checkpoint_form,
+    computer,
+    looking_for,
+    model_form,
+    set_form,
+    set_list,
+    study_form,
+)
 
 
 def show_check(job: Job[Finished]) -> None:
@@ -75,6 +83,8 @@ with left:
     st.subheader("Add images")
     set_form.show(study)
 with right:
+    st.subheader("What to look for")
+    looking_for.ask(study)
     st.subheader("Models")
     model_form.list_models(study)
     with st.container():

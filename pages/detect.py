@@ -9,7 +9,7 @@ from ood_engine.common import text
 from ood_engine.data.roles import Role
 from ood_engine.figures.classes import errors_by_class
 from pages.common import components, notices, state
-from pages.views.detect import audit, linked_view, recalibrate, strangers, threshold
+from pages.views.detect import audit, linked_view, masks, recalibrate, strangers, threshold
 
 CLASSES_SHOWN = 15
 FAILURES = {
@@ -66,6 +66,7 @@ if separations := verdicts.separations():
         "positive: unfamiliar images that pass when 95% of familiar ones do. FPR95, novel "
         "positive: familiar images that are flagged when 95% of unfamiliar ones are."
     )
+    masks.show(verdicts)
 
 threshold.offer(verdicts)
 strangers.show(verdicts)

@@ -17,7 +17,7 @@ from ood_engine.common.device import precise
 from ood_engine.models.encoder import Encoder
 from ood_engine.models.heads import Outputs
 from ood_engine.models.patch_encoder import DistanceEncoder, PatchEncoder
-from ood_engine.models.patch_layers import PatchLayers
+from ood_engine.models.patch_layers import NoPatches, PatchLayers
 from ood_engine.scorers.base import Need, Scorer
 from ood_engine.scorers.surprise import SHARES, knots_of, surprise
 from ood_engine.storage import bundle
@@ -96,6 +96,17 @@ class KindsAndFlaws(Patches):
     paper = ""
     summary = "Unusual by the automatic method or by its patches, which share the false alarms."
     share_for_kinds = 0.5
+
+
+def why_no_patches(encoder: Encoder) -> str | None:
+    """Return why `encoder` cannot look for flaws, if it cannot."""
+    if not encoder.takes_images:
+        return "precomputed features have no patches"
+    try:
+        PatchEncoder.of(encoder.for_images())
+    except NoPatches:
+        return "this network has no grid of local features"
+    return None
 
 
 def worst_patches(distances: Tensor) -> Tensor:

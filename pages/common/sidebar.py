@@ -35,17 +35,19 @@ def draw() -> None:
         if verdicts:
             _method(verdicts)
         else:
-            st.selectbox("Method", [study.method], disabled=True)
+            st.selectbox("Method", [study.method or "auto"], disabled=True)
         st.select_slider(
             "False-alarm rate",
             sorted({*RATES.tolist(), study.false_alarm}),
             format_func=text.percent,
             help="The share of familiar images that may be flagged by mistake.",
-            **_bound("false_alarm", study.false_alarm, state.setter("false_alarm")),
+            **bound("false_alarm", study.false_alarm, state.setter("false_alarm")),
         )
         if verdicts and (shortfall := verdicts.calibration.shortfall(study.false_alarm)):
             st.warning(f"{shortfall} That rate is in use.")
         if verdicts:
+            if verdicts.method.name == verdicts.analysis.fit.usual_method:
+                st.caption(text.markdown(verdicts.analysis.fit.aim))
             _about_method(verdicts.method)
 
 
@@ -82,7 +84,7 @@ def _about_method(chosen: Method) -> None:
                 kind(option["high"]),
                 value=None,
                 help=f"{option['help']} Clear it for the default.",
-                **_bound(f"{chosen.name}-{name}", value, state.change(set_option, name)),
+                **bound(f"{chosen.name}-{name}", value, state.change(set_option, name)),
             )
 
 
@@ -96,11 +98,11 @@ def _choice(
         index=0 if is_listed else None,
         format_func=names.__getitem__,
         help=hint or None,
-        **_bound(label, chosen if is_listed else None, on_change, names.get(chosen)),
+        **bound(label, chosen if is_listed else None, on_change, names.get(chosen)),
     )
 
 
-def _bound(
+def bound(
     name: str, value: Any, on_change: Callable[[Any], None], label: str | None = None
 ) -> dict[str, Any]:
     """Return arguments for a widget that shows a stored value, which others may also change.

@@ -49,12 +49,14 @@ class Current:
             runner.start(self.training_overlap)
 
     def verdicts(self) -> StudyVerdicts | None:
-        """Return None while a job is awaited. A method that is not offered gives way to `auto`."""
+        """Return None while a job is awaited. A method that is not offered gives way."""
         if self.awaited:
             return None
         overlap = self.training_overlap
         names = {each.id: each.name for each in self.study.sets}
         trained_by = overlap.id if overlap and overlap.done else ""
         analysis = Analysis.open(self.analysing.id, names, trained_by)
-        method = analysis.methods.get(self.study.method, analysis.methods["auto"])
+        method = analysis.methods.get(
+            self.study.method, analysis.methods[analysis.fit.usual_method]
+        )
         return StudyVerdicts.of(analysis, method, self.study.false_alarm)

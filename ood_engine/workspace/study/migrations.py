@@ -29,6 +29,7 @@ def from_version_1(folder: Path, read: Reader) -> Study:
     old = read(folder / "study.json")
     settings = {name: old[name] for name in ("method", "false_alarm", "options", "marks")}
     study = Study(folder.name, old["name"], overlap_marks=beside("lesson.json", {}), **settings)
+    study.looking_for = "kinds"  # all that version 1 could look for
     _add_models(study, old["models"], old["model"])
     steps = [(Step(s["words"], s["marks"]), s["picked"]) for s in beside("undo.json", [])]
     for described in old["sets"]:

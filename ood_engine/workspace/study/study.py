@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
+from ood_engine.common.aims import check_aim
 from ood_engine.data.roles import Role
 from ood_engine.errors import UserError
 from ood_engine.storage.files import locate, workspace_root
@@ -65,7 +66,8 @@ class Study:
     sets: list[StudySet] = field(default_factory=list)
     models: list[StudyModel] = field(default_factory=list)
     model_id: str = ""
-    method: str = "auto"
+    looking_for: str = "auto"  # one of `common.aims.AIMS`
+    method: str = ""  # empty for the one that suits what is looked for
     false_alarm: float = DEFAULT_FALSE_ALARM
     options: dict[str, dict[str, float]] = field(default_factory=dict)  # by method
     costly_methods: list[str] = field(default_factory=list)  # those that the user has asked for
@@ -120,6 +122,10 @@ class Study:
     @property
     def model_names(self) -> dict[str, str]:
         return {model.id: model.name for model in self.models}
+
+    def look_for(self, looking_for: str) -> None:
+        """Answering the question also ends any choice of a method, which would overrule it."""
+        self.looking_for, self.method = check_aim(looking_for), ""
 
     def add_set(self, name: str, role: Role) -> StudySet:
         self.sets.append(added := StudySet("", Role(role)))

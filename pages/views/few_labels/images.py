@@ -91,7 +91,7 @@ def _training(study: Study, counts: Counter[str]) -> None:
 
     def forget(stored: Study) -> None:
         stored.overlap_marks = {}
-        stored.method = "auto" if stored.method == "overlap" else stored.method
+        stored.method = "" if stored.method == "overlap" else stored.method
 
     st.subheader("2. Train")
     learnt = study.overlap_marks

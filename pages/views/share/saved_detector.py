@@ -85,5 +85,7 @@ def _adopt(study_id: str, detector: "Detector", upload: Upload) -> None:
     with store.edit(study_id) as study:
         adding.use_model(study, upload.name, {"source": str(store_file(study, upload))})
         study.method, study.false_alarm = scorer.name, detector.false_alarm
+        if scorer.uses_patches:
+            study.costly_methods.append(scorer.name)
         if options := {name: value for name, value in chosen.items() if value is not None}:
             study.options[scorer.name] = options

@@ -81,6 +81,8 @@ class FitResult:
     fitted_on: np.ndarray  # digests of the reference and calibration images
     strangers: np.ndarray  # the rows of `reference` that nothing was fitted on, the oddest first
     group_columns: list[str]  # those by which the reference could be held out
+    aim: str  # a sentence on what is looked for, and why
+    usual_method: str  # the one that suits that aim
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Fit(Task[FitResult]):
     sample: Files | None = None
     groups: str = ""
     keeps_strangers: bool = False
+    looking_for: str = "kinds"
     keep = 0
 
     def run(self, job: Job[FitResult]) -> FitResult:
@@ -154,10 +157,11 @@ class Analyse(Task[Finished]):
             reference.files(since),
             calibration.files(since) if calibration else [],
             {name: options for name, options in study.options.items() if options},
-            sorted(study.costly_methods),
+            sorted(set(study.costly_methods)),
             sample=study.sample.files if study.sample and not calibration else None,
             groups="" if calibration else study.groups,
             keeps_strangers=study.keeps_strangers,
+            looking_for=study.looking_for,
         )
         sets = {each.id: (each.role, each.files(since)) for each in study.with_role(*JUDGED_ROLES)}
         return cls(fit, sets, reference.id, calibration.id if calibration else None)
@@ -191,6 +195,6 @@ def scores_so_far(job: Job[Finished], method: str) -> dict[str, np.ndarray]:
     if not (fit := job.part(job.task.fit)).done:
         return {}
     names = [each.name for each in fit.result().methods]
-    column = names.index(method) if method in names else 0
+    column = names.index(method if method in names else fit.result().usual_method)
     found = {key: job.part(task).published(FirstScores) for key, task in job.task.judging.items()}
     return {key: first.scores[:, column] for key, first in found.items() if first}

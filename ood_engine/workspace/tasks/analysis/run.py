@@ -9,6 +9,7 @@ import numpy as np
 
 from ood_engine.calibration import fitting
 from ood_engine.calibration.grouping import CannotCalibrate, UnusableSample
+from ood_engine.common.aims import PATCH_METHODS
 from ood_engine.data.image_table import JudgedImages
 from ood_engine.data.items import ImageSet, Item
 from ood_engine.data.roles import Role
@@ -18,6 +19,7 @@ from ood_engine.evaluation import judge_images, with_scores
 from ood_engine.models import spec
 from ood_engine.models.model import Model
 from ood_engine.scorers import SCORERS, Reference, Scorer, make_scorer
+from ood_engine.scorers.patches import Patches, why_no_patches
 from ood_engine.storage import bundle
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.study.sets import Files, open_files
@@ -42,11 +44,13 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
 
     def choose_scorers(among: Reference) -> list[Scorer]:
         for name, scorer in SCORERS.items():
+            if scorer.uses_patches:
+                continue  # `fitting.fit` adds these itself
             if why := scorer.why_not(among):
                 unsuited[name] = (scorer.title, why)
             elif scorer.costly and name not in task.costly_methods:
                 on_request[name] = scorer.title
-        names = [name for name in SCORERS if name not in unsuited and name not in on_request]
+        names = [name for name in SCORERS if name not in {*unsuited, *on_request, *PATCH_METHODS}]
         return [make_scorer(name, **task.options.get(name, {})) for name in names]
 
     job.progress("Loading the model", 0, 0)
@@ -70,6 +74,8 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         calibration,
         groups=task.groups or None,
         vouched=reference.items if task.keeps_strangers else _added(task.reference),
+        looking_for=task.looking_for,
+        with_patches=not set(task.costly_methods).isdisjoint(PATCH_METHODS),
         progress=job.progress,
         on_check=publish,
     )
@@ -81,6 +87,11 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         fitted, warnings = _without_sample(fit_with, error), [f"The sample is not used. {error}"]
     job.progress("Saving", 0, 0)
     model, separate = fitted.model, fitted.calibration_images
+    if not any(method.scorer.uses_patches for method in fitted.methods):
+        if why := why_no_patches(model.encoder):
+            unsuited[Patches.name] = (Patches.title, why)
+        else:
+            on_request[Patches.name] = Patches.title
     model.save(job.folder / "fitted.model")
     save_scorers(job.folder / "scorers", [method.scorer for method in fitted.methods])
     scores = np.stack([method.reference_scores for method in fitted.methods], axis=1)
@@ -104,6 +115,8 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         fitted_on=np.array(sorted(fitted.fitted_on), dtype="S"),
         strangers=fitted.strangers,
         group_columns=_group_columns(reference),
+        aim=fitted.aim.explain(),
+        usual_method=fitted.aim.method,
     )
 
 
