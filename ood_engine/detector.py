@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 
 from ood_engine import __version__
+from ood_engine.calibration.baseline import Baseline
 from ood_engine.calibration.fitting import Groups, ReferenceCheck, fit
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM, Calibration, check_rate
 from ood_engine.common import text
@@ -63,6 +64,8 @@ class Detector:
     fitted_on: frozenset[str] = field(default_factory=frozenset)
     # Names of the reference images that `fit` left out, the oddest first. They are not saved.
     strangers: tuple[str, ...] = ()
+    # What batches are tested against. Files of format 1 have none.
+    baseline: Baseline | None = None
 
     def __post_init__(self) -> None:
         if shortfall := self.calibration.shortfall(check_rate(self.false_alarm)):
@@ -156,11 +159,15 @@ class Detector:
                 text.count(len(strangers), "image"),
                 text.some(strangers, 10),
             )
-        by_name = {found.scorer.name: found for found in fitted.methods}
         if scorer.name == "auto":
             log.info(fitted.aim.explain())
-        scorer, calibrated, _ = by_name.get(fitted.aim.method, fitted.methods[0])
-        return cls(fitted.model, scorer, calibrated, false_alarm, fitted.fitted_on, strangers)
+        names = [found.scorer.name for found in fitted.methods]
+        chosen = names.index(fitted.aim.method) if fitted.aim.method in names else 0
+        scorer, calibrated, _ = fitted.methods[chosen]
+        baseline = fitted.baseline.of_method(chosen)
+        return cls(
+            fitted.model, scorer, calibrated, false_alarm, fitted.fitted_on, strangers, baseline
+        )
 
     @property
     def threshold(self) -> float:
@@ -200,6 +207,34 @@ class Detector:
                 yield from map(self.judge, in_chunks(batches))
         if is_empty:
             yield self.judge(Encoded.join([]))
+
+    def embed(
+        self, images: Source, *, progress: Progress = silent, cached: bool = True
+    ) -> np.ndarray:
+        """Return the embeddings on which the scores rest.
+
+        Args:
+            images: Anything that `score` takes.
+            progress: Called with the stage, the steps done and the steps in all.
+            cached: Whether to use the feature cache.
+
+        Returns:
+            A row for each row of `score`, in the same order. That of an unreadable image is NaN.
+
+        Example:
+            >>> detector.embed("incoming/").shape
+            (202, 384)
+        """
+        encoder = self.model.encoder
+        listed = require_images(images, "the images", as_features=not encoder.takes_images)
+        report_skipped(listed.skipped)
+        encoded = encode(encoder, listed.items, progress, "Embedding", cached=cached)
+        if not encoded.ok.any():
+            raise UserError(f"Could not read {listed.items[0].name}: {encoded.errors[0]}.")
+        found = self.model.outputs(encoded.features).embedding.cpu().numpy()
+        embeddings = np.full((len(listed), found.shape[1]), np.nan, np.float32)
+        embeddings[encoded.ok] = found
+        return embeddings
 
     def judge(self, encoded: Encoded) -> pd.DataFrame:
         """The score columns for images that `self.encoder` has encoded."""
@@ -264,6 +299,9 @@ class Detector:
         tensors = self.model.tensors() | bundle.nest("scorer", self.scorer.state)
         tensors["calibration"] = torch.tensor(self.calibration.scores)
         tensors["fitted_on"] = bundle.pack_digests(self.fitted_on)
+        if self.baseline:
+            kept = {name: torch.tensor(value) for name, value in self.baseline.arrays().items()}
+            tensors |= bundle.nest("baseline", kept)
         bundle.write(Path(path).expanduser(), "detector", description, tensors)
 
     @classmethod
@@ -274,6 +312,7 @@ class Detector:
         description, tensors = bundle.read(Path(path).expanduser(), "detector")
         model = Model.restore(description["model"], tensors, module)
         state = {n: t.to(model.encoder.device) for n, t in bundle.unnest("scorer", tensors).items()}
+        kept = {name: t.numpy() for name, t in bundle.unnest("baseline", tensors).items()}
         return cls(
             model,
             Scorer.restore(description["scorer"], state),
@@ -284,6 +323,7 @@ class Detector:
             ),
             description["false_alarm"],
             bundle.unpack_digests(tensors["fitted_on"]),
+            baseline=Baseline.from_arrays(kept) if kept else None,
         )
 
 

@@ -125,7 +125,7 @@ def judge(
             why = "is unreadable" if part.rows.empty else "was used to fit the detector"
             raise UserError(f"Nothing to evaluate: every image of {key.name} {why}.")
     table = ImageTable(parts, detector.model.classes)
-    verdicts = Verdicts(table, table.scores[0], detector.calibration, detector.false_alarm)
+    verdicts = verdicts_of(detector, table)
     for why, mask in verdicts.left_out.items():
         for name, files in table.rows.name[mask].groupby(table.rows.set, observed=True):
             count = text.count(len(files), "image")
@@ -133,6 +133,12 @@ def judge(
     for warning in verdicts.warnings():
         log.warning(warning)
     return verdicts
+
+
+def verdicts_of(detector: Detector, images: ImageTable) -> Verdicts:
+    """Return the verdicts on images that `detector` has scored."""
+    threshold = (detector.calibration, detector.false_alarm)
+    return Verdicts(images, images.scores[0], *threshold, baseline=detector.baseline)
 
 
 def judge_images(

@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -50,6 +51,16 @@ class Baseline:
         scored = ~np.isnan(self.scores[:, column])
         features = self.features if scored.all() else self.features[scored]
         return dataclasses.replace(self, features=features, scores=self.scores[scored, column])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {
+            field.name: np.array(getattr(self, field.name)) for field in dataclasses.fields(self)
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Baseline":
+        fields: dict[str, Any] = {name: a if a.ndim else float(a) for name, a in arrays.items()}
+        return cls(**fields)
 
     @cached_property
     def points(self) -> np.ndarray:

@@ -39,7 +39,7 @@ def timeline(
         >>> print(timeline(detector, judge(detector, incoming={"camera": "days/"})).headline())
     """
     history = follow(detector.model, verdicts, batch_by, progress)
-    return Timeline(verdicts, history, _clusters(detector.model, verdicts, history))
+    return Timeline(verdicts, history, flagged_clusters(detector.model, verdicts))
 
 
 def follow(
@@ -100,8 +100,9 @@ def known_examples(model: Model, verdicts: Verdicts) -> tuple[np.ndarray, list[s
     return verdicts.images.features[mask], classes.tolist()
 
 
-def _clusters(model: Model, verdicts: Verdicts, history: History) -> list[np.ndarray]:
-    flagged = np.flatnonzero(verdicts.flagged & (history.batches.of_row >= 0))
+def flagged_clusters(model: Model, verdicts: Verdicts) -> list[np.ndarray]:
+    """Return the rows of each cluster of look-alikes among the flagged incoming images."""
+    flagged = np.flatnonzero(verdicts.flagged & verdicts.incoming)
     found = find_clusters(
         model, verdicts.images.features[flagged], *known_examples(model, verdicts)
     )

@@ -28,12 +28,16 @@ Then upload manifest.csv on the Timeline page, under "Bring labels back".
 """
 
 
+def check_count(count: int) -> None:
+    if not 0 < count <= MOST_SENT:
+        raise UserError(f"Choose between 1 and {MOST_SENT:,} images to send for labelling.")
+
+
 def best_for_labelling(
     timeline: Timeline, count: int, marked: np.ndarray | None = None
 ) -> np.ndarray:
     """Return the rows of `count` varied, suspicious images, unlike those in the mask `marked`."""
-    if not 0 < count <= MOST_SENT:
-        raise UserError(f"Choose between 1 and {MOST_SENT:,} images to send for labelling.")
+    check_count(count)
     verdicts = timeline.verdicts
     marked = np.zeros(len(verdicts.rows), bool) if marked is None else marked
     is_fresh = ~marked & ~verdicts.rows.seen.to_numpy(bool)

@@ -12,7 +12,7 @@ import pandas as pd
 from ood_engine.common import text
 from ood_engine.monitoring import wording
 from ood_engine.monitoring.batches import Batches
-from ood_engine.monitoring.findings import NEW, Finding
+from ood_engine.monitoring.findings import NEW, SHIFT, Finding
 from ood_engine.verdicts import Verdicts
 
 
@@ -120,6 +120,11 @@ class Timeline:
 
     def sentence(self, finding: Finding) -> str:
         return wording.sentence(self.verdicts, self.batches, [finding])
+
+    def caption(self, finding: Finding) -> str:
+        """Return its sentence, as it reads above the first of its pictures."""
+        ending = {NEW: ", like these.", SHIFT: ". These score highest."}.get(finding.what, ".")
+        return self.sentence(finding).removesuffix(".") + ending
 
     def headline(self) -> str:
         """Return what a reader most needs to know, in a sentence or two."""

@@ -13,6 +13,8 @@ from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
+from ood_engine.monitoring.batches import AUTO
+from ood_engine.monitoring.follow import timeline
 from ood_engine.report import sections
 from ood_engine.storage.files import atomic
 from ood_engine.verdicts import Verdicts
@@ -26,6 +28,7 @@ def write_report(
     title: str = "OOD Lens report",
     umap: bool = False,
     damaged_images: int | None = None,
+    batch_by: str = AUTO,
     seed: int = 0,
     progress: Progress = silent,
 ) -> None:
@@ -39,16 +42,20 @@ def write_report(
         umap: Whether the map is UMAP rather than linear.
         damaged_images: How many known images the robustness charts use. 0 leaves those out, and
             by default it is as many as take about a minute.
+        batch_by: How incoming images fall into batches, as in `timeline`.
         seed: For the choice of examples, and for the damage.
         progress: Called with the stage, the steps done and the steps in all.
 
     Example:
         >>> write_report("report.html", detector, judge(detector, "known/", {"new": "novel/"}))
     """
-    if not verdicts.known.any():
-        raise UserError("A report needs a known set, to measure false alarms on.")
+    if not verdicts.counted.any():
+        raise UserError("A report needs images that were judged: known, novel or incoming ones.")
     if damaged_images is not None and damaged_images < 0:
         raise UserError("The number of images to damage cannot be negative.")
+    followed = None
+    if verdicts.incoming.any():
+        followed = timeline(detector, verdicts, batch_by, progress=progress)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -63,11 +70,12 @@ def write_report(
     }
     page = environment.get_template("template.html").render(
         title=title,
-        result=sections.result(verdicts),
+        result=sections.result(verdicts, followed),
+        batches=followed and sections.batches(followed, detector),
         examples=sections.examples(verdicts, detector, seed),
         scores=sections.score_charts(verdicts),
         map=sections.image_map(verdicts, detector.model, umap, progress),
-        clusters=sections.clusters(verdicts, detector, seed),
+        clusters=sections.clusters(verdicts, followed, detector, seed),
         robustness=sections.robustness(verdicts, detector, damaged_images, seed, progress),
         detector=detector,
         encoder=detector.model.encoder.describe(),

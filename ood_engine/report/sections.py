@@ -1,8 +1,6 @@
 """What each part of the report says, as plain data for its template."""
 
-import base64
 import dataclasses
-import io
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ from ood_engine.common import text
 from ood_engine.common.progress import Progress
 from ood_engine.corruptions.catalogue import grid
 from ood_engine.data import content
-from ood_engine.data.roles import ONE_CLASS, Role
+from ood_engine.data.roles import Role
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.evaluation import encoded_rows
@@ -21,8 +19,11 @@ from ood_engine.explain.clusters import find_clusters
 from ood_engine.figures import map as maps
 from ood_engine.figures import robustness as damage
 from ood_engine.figures import scores, style
+from ood_engine.figures import timeline as over_time
 from ood_engine.figures.overlay import with_flaws
 from ood_engine.models.model import Model
+from ood_engine.monitoring.follow import known_examples
+from ood_engine.monitoring.timeline import Timeline
 from ood_engine.projection.linear import linear_layout
 from ood_engine.projection.manifold import choose_sample, umap_layout
 from ood_engine.robustness.features import seconds_each
@@ -32,11 +33,11 @@ from ood_engine.robustness.sweep import measure
 from ood_engine.stats import metrics
 from ood_engine.verdicts import Verdicts
 
-_EXAMPLES, _CLUSTERS, _POINTS, _PICTURE = 8, 6, 6000, 224
+_EXAMPLES, _CLUSTERS, _FINDINGS, _POINTS, _PICTURE = 8, 6, 12, 6000, 224
 _SWEEP_SECONDS, _SWEEP_IMAGES = 60, (30, 500)
 
 
-def result(verdicts: Verdicts) -> dict[str, Any]:
+def result(verdicts: Verdicts, timeline: Timeline | None) -> dict[str, Any]:
     separations, omitted = verdicts.separations(), verdicts.omissions().set.value_counts()
     sets = [
         {
@@ -50,19 +51,43 @@ def result(verdicts: Verdicts) -> dict[str, Any]:
         for key, mask in verdicts.sets.items()
     ]
     caught, false_alarms = (verdicts.count(mask).share for mask in (verdicts.novel, verdicts.known))
+    by_chance = verdicts.false_alarm if false_alarms is None else false_alarms
+    has_labels = verdicts.known.any() or verdicts.novel.any()
     return {
-        "headline": verdicts.headline(),
+        "has_labels": has_labels,
+        "headline": timeline.headline() if timeline and not has_labels else verdicts.headline(),
         "warnings": verdicts.warnings(),
         "sets": sets,
         "colours": style.set_colours(verdicts.set_scores),
         "accuracy": verdicts.accuracy,
-        "real_alarms": caught and metrics.precision_at(0.02, caught, false_alarms or 0),
+        "real_alarms": caught and metrics.precision_at(0.02, caught, by_chance),
+    }
+
+
+def batches(timeline: Timeline, detector: Detector) -> dict[str, Any]:
+    verdicts, flaws = timeline.verdicts, timeline.history.flaws
+    charts = {"Flags": over_time.flag_rates(timeline)}
+    if timeline.kinds:
+        charts["Kinds of flagged images"] = over_time.kinds(timeline)
+    if any(mask.any() for mask in flaws.values()):
+        charts["Picture quality"] = over_time.quality(timeline)
+    if timeline.classes:
+        charts["Predicted classes"] = over_time.classes(timeline)
+    return {
+        "headline": timeline.headline(),
+        "findings": [
+            {"sentence": timeline.caption(found), "cards": _cards(verdicts, detector, found.rows)}
+            for found in timeline.findings[:_FINDINGS]
+        ],
+        "charts": charts,
+        "flaws": list(flaws),
+        "rows": timeline.table.to_dict("records"),
     }
 
 
 def examples(verdicts: Verdicts, detector: Detector, seed: int) -> list[dict[str, Any]]:
     """The examples are drawn at random, so that they neither flatter nor damn."""
-    flagged, incoming = verdicts.flagged, verdicts.counted & verdicts.images.in_role(Role.INCOMING)
+    flagged, incoming = verdicts.flagged, verdicts.incoming
     kinds = {
         "Unfamiliar, and caught": np.flatnonzero(verdicts.novel & flagged),
         "Unfamiliar, but missed": np.flatnonzero(verdicts.novel & ~flagged),
@@ -78,6 +103,8 @@ def examples(verdicts: Verdicts, detector: Detector, seed: int) -> list[dict[str
 
 def score_charts(verdicts: Verdicts) -> dict[str, Any]:
     sets, known = verdicts.set_scores, verdicts.known_scores
+    if not verdicts.known.any():
+        sets = {("reference, held out", "known"): known} | sets
     pairs = {name: (known, found) for (name, role), found in sets.items() if role == Role.NOVEL}
     return {
         "histogram": scores.histogram(sets, verdicts.threshold),
@@ -86,33 +113,39 @@ def score_charts(verdicts: Verdicts) -> dict[str, Any]:
 
 
 def image_map(verdicts: Verdicts, model: Model, umap: bool, progress: Progress) -> dict[str, Any]:
-    rows = np.flatnonzero(verdicts.counted)  # the known ones come first, and shape the map
-    features, labels = verdicts.images.features[rows], _classes(verdicts, verdicts.known)
+    rows = np.flatnonzero(verdicts.counted)
+    known, labels = known_examples(model, verdicts)  # they come first, and shape the map
+    features = np.concatenate([known, verdicts.images.features[rows]])
     if umap:
         layout = umap_layout(model, features, labels, progress=progress)
     else:
         layout = linear_layout(model, features, labels)
     shown = choose_sample(len(rows), verdicts.scores[rows], _POINTS)
-    layout = dataclasses.replace(layout, xy=layout.xy[shown])
+    layout = dataclasses.replace(layout, xy=layout.xy[len(known) + shown])
     sets = {(key.name, key.role.value): mask[rows[shown]] for key, mask in verdicts.sets.items()}
     figure = maps.map_figure(layout, maps.by_set(sets), verdicts.flagged[rows[shown]], height=520)
     return {"figure": figure, "umap": umap, "shown": len(shown), "of": len(rows)}
 
 
-def clusters(verdicts: Verdicts, detector: Detector, seed: int) -> list[dict[str, Any]]:
-    model, features = detector.model, verdicts.images.features
-    flagged = np.flatnonzero(verdicts.flagged & verdicts.counted)
-    anchors = verdicts.known & ~verdicts.flagged
-    if anchors.sum() < 2:
-        return []
-    found = find_clusters(model, features[flagged], features[anchors], _classes(verdicts, anchors))
+def clusters(
+    verdicts: Verdicts, timeline: Timeline | None, detector: Detector, seed: int
+) -> list[dict[str, Any]]:
+    """Return the kinds among the incoming images, and then those among the labelled ones."""
+    model = detector.model
+    found = [(f"{k.name.capitalize()}: ", k.rows, None) for k in timeline.kinds] if timeline else []
+    flagged = np.flatnonzero(verdicts.flagged & (verdicts.known | verdicts.novel))
+    known = known_examples(model, verdicts)
+    labelled = find_clusters(model, verdicts.images.features[flagged], *known)
     return [
         {
-            "count": len(members),
+            "title": f"{name}{text.count(len(rows), 'image')} like these",
             "nearest": nearest if len(model.classes) > 1 else None,
-            "cards": _cards(verdicts, detector, flagged[members], seed),
+            "cards": _cards(verdicts, detector, rows, seed),
         }
-        for members, nearest in found[:_CLUSTERS]
+        for name, rows, nearest in (
+            *found[:_CLUSTERS],
+            *(("", flagged[members], nearest) for members, nearest in labelled[:_CLUSTERS]),
+        )
     ]
 
 
@@ -121,7 +154,7 @@ def robustness(
 ) -> dict[str, Any] | None:
     """On `images` known images; by default as many as take about a minute."""
     conditions = grid()
-    if not detector.model.encoder.takes_images or images == 0:
+    if not detector.model.encoder.takes_images or images == 0 or not verdicts.known.any():
         return None
     if images is None:
         # Mild, middling and severe show the trend at little over half the cost.
@@ -143,17 +176,13 @@ def robustness(
     }
 
 
-def _classes(verdicts: Verdicts, mask: np.ndarray) -> list[str]:
-    """Return the labels of some images. The prediction stands in where there is none."""
-    labels, guesses = (verdicts.rows[name][mask].astype(object) for name in ("label", "prediction"))
-    return labels.fillna(guesses).fillna(ONE_CLASS).tolist()
-
-
 def _cards(
-    verdicts: Verdicts, detector: Detector, rows: np.ndarray, seed: int
+    verdicts: Verdicts, detector: Detector, rows: np.ndarray, seed: int | None = None
 ) -> list[dict[str, Any]]:
+    """Return the cards of the first few `rows` or, with a `seed`, of a few at random."""
     cards = []
-    for row in np.random.default_rng(seed).permutation(rows)[:_EXAMPLES].tolist():
+    order = rows if seed is None else np.random.default_rng(seed).permutation(rows)
+    for row in order[:_EXAMPLES].tolist():
         try:
             item = verdicts.images.item(row)
             picture = content.picture(item, _PICTURE, detector.model.white)
@@ -164,13 +193,11 @@ def _cards(
                 picture = with_flaws(picture, detector, item)
         except UserError:  # precomputed features have no picture
             continue
-        encoded = io.BytesIO()
-        picture.save(encoded, "JPEG", quality=85)
         found = verdicts.rows.iloc[row]
         said = f"“{found.prediction}” {text.percent(int(100 * found.confidence) / 100)}"
         cards.append(
             {
-                "source": f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}",
+                "source": content.data_url(picture),
                 "flagged": verdicts.flagged[row],
                 "label": found.set if pd.isna(found.label) else found.label,
                 "said": "" if pd.isna(found.prediction) else said,

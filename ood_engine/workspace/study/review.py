@@ -1,6 +1,6 @@
 """Review: marking images, adding them to the reference, and recalibrating. Each can be undone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -44,6 +44,36 @@ def add_to_reference(study_id: str, images: ImageTable, rows: np.ndarray, label:
 
     The study keeps copies of them, and the next analysis finds their features in the cache.
     """
+    with store.edit(study_id) as study:
+        source, names = _add(study, images, rows, label)
+        if source:
+            _remember(study, Step(f"adding {_named(names)} to the reference", sources=[source.id]))
+    return len(names)
+
+
+def apply_labels(
+    study_id: str,
+    images: ImageTable,
+    marked: Sequence[tuple[np.ndarray, Mark]],
+    added: Mapping[str, np.ndarray],
+) -> None:
+    """Mark rows, and add rows to the reference by class, all as one step."""
+    digests = images.rows.digest
+    marks = {digest: verdict for rows, verdict in marked for digest in digests.iloc[rows]}
+    with store.edit(study_id) as study:
+        made = [_add(study, images, rows, label)[0] for label, rows in added.items()]
+        before, sources = _set_marks(study, marks), [source.id for source in made if source]
+        if before or sources:
+            what = text.count(len(marks), "image")
+            _remember(study, Step(f"applying the labels of {what}", before, sources))
+
+
+def _add(
+    study: Study, images: ImageTable, rows: np.ndarray, label: str | None
+) -> tuple[SetSource | None, list[str]]:
+    """Add those of `rows` that the reference lacks. Return their source, and their names."""
+    if study.reference is None:
+        raise UserError("This study no longer has a reference to add to.")
     if label is not None:
         if not label.strip():
             raise UserError("Choose a class for the images, or type the name of a new one.")
@@ -55,20 +85,16 @@ def add_to_reference(study_id: str, images: ImageTable, rows: np.ndarray, label:
     digests = images.rows.digest
     fresh = digests.iloc[rows].drop_duplicates()
     fresh = fresh[~fresh.isin(digests[images.in_role(Role.REFERENCE)])]
-    with store.edit(study_id) as study:
-        if study.reference is None:
-            raise UserError("This study no longer has a reference to add to.")
-        # A second click, or another tab, may have added them since `images` was made.
-        for source in study.reference.sources:
-            if source.files.is_kept:
-                fresh = fresh[~fresh.isin(kept.digests(Path(source.files.path)))]
-        if len(fresh):
-            what = _named(images.rows.name[fresh.index].tolist())
-            name = f"{what} added" + (f" as {label}" if label else "")
-            source = _keep(study, name, images, fresh.index.to_numpy(), label)
-            study.reference.sources.append(source)
-            _remember(study, Step(f"adding {what} to the reference", sources=[source.id]))
-    return len(fresh)
+    # A second click, or another tab, may have added them since `images` was made.
+    for source in study.reference.sources:
+        if source.files.is_kept:
+            fresh = fresh[~fresh.isin(kept.digests(Path(source.files.path)))]
+    names = images.rows.name[fresh.index].tolist()
+    if not names:
+        return None, names
+    name = f"{_named(names)} added" + (f" as {label}" if label else "")
+    study.reference.sources.append(_keep(study, name, images, fresh.index.to_numpy(), label))
+    return study.reference.sources[-1], names
 
 
 def recalibrate(
