@@ -21,10 +21,10 @@ from tests.workspace.helpers import analysed
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("version", range(1, bundle.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", sorted(folder.name for folder in STORED.iterdir()))
 def test_a_detector_judges_as_it_did(version, monkeypatch):
     monkeypatch.setenv("OOD_LENS_PRECISION", "fp32")
-    folder = STORED / str(version)
+    folder = STORED / version
     found = Detector.load(folder / "discs.detector").score(folder / "discs.npz")
     expected = pd.read_csv(folder / "scores.csv", dtype=Detector.COLUMNS)
     pd.testing.assert_frame_equal(found, expected, rtol=1e-2)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ood_engine.errors import UserError
 from ood_engine.storage.files import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DIGEST_BYTES = 16
 _KEY, _CHECKSUM = "ood_lens", "checksum"
 

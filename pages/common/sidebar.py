@@ -39,6 +39,7 @@ def draw() -> None:
         st.select_slider(
             "False-alarm rate",
             sorted({*RATES.tolist(), study.false_alarm}),
+            study.false_alarm,
             format_func=text.percent,
             help="The share of familiar images that may be flagged by mistake.",
             **bound("false_alarm", study.false_alarm, state.setter("false_alarm")),
@@ -78,27 +79,28 @@ def _about_method(chosen: Method) -> None:
         for name, option in chosen.options.items():
             kind = int if option["whole"] else float
             value = None if chosen.settings[name] is None else kind(chosen.settings[name])
+            stored = bound(f"{chosen.name}-{name}", value, state.change(set_option, name))
+            st.session_state[stored["key"]] = value  # as its `value`, it could not be cleared
             st.number_input(
                 name.capitalize(),
                 kind(option["low"]),
                 kind(option["high"]),
                 value=None,
                 help=f"{option['help']} Clear it for the default.",
-                **bound(f"{chosen.name}-{name}", value, state.change(set_option, name)),
+                **stored,
             )
 
 
 def _choice(
     label: str, names: dict[str, str], chosen: str, on_change: Callable[[str], None], hint: str = ""
 ) -> None:
-    is_listed = chosen in names
     st.selectbox(
         label,
         list(names),
-        index=0 if is_listed else None,
+        index=list(names).index(chosen) if chosen in names else None,
         format_func=names.__getitem__,
         help=hint or None,
-        **bound(label, chosen if is_listed else None, on_change, names.get(chosen)),
+        **bound(label, chosen, on_change, names.get(chosen)),
     )
 
 
@@ -115,8 +117,6 @@ def bound(
         memory["turn"] += 1
     memory.update(value=value, label=label)
     key = state.key(f"sidebar-{name}-{memory['turn']}")
-    if key not in st.session_state:
-        st.session_state[key] = value
 
     def changed() -> None:
         memory["value"] = st.session_state[key]

@@ -63,11 +63,12 @@ def _add_models(study: Study, specs: dict[str, dict[str, Any]], chosen: str) -> 
 
 
 def _as_it_was(spec: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 cut a central square from every image. A saved model carries its own setting."""
+    """Keep the preprocessing of version 1. A saved model carries its own."""
     is_saved = Path(spec["source"]).suffix in (".model", ".detector")
     if spec.get("architecture"):
         spec = spec | {"published_preprocessing": True}
-    return spec if is_saved else spec | {"resize": "crop"}
+    own = {"published_preprocessing": True} if "architecture" in spec else {}
+    return spec if is_saved else spec | {"resize": "crop"} | own
 
 
 def _set(study: Study, old: dict[str, Any], steps: list[tuple[Step, Picked]]) -> StudySet:

@@ -12,6 +12,7 @@ def ask(study: Study) -> None:
     st.radio(
         "Are you looking for new kinds of things, or flaws in known things?",
         list(AIMS),
+        list(AIMS).index(study.looking_for),
         format_func=AIMS.__getitem__,
         horizontal=True,
         help="A new kind is a whole picture unlike the reference. A flaw is a small part that is, "
