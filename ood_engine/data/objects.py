@@ -44,7 +44,9 @@ def split_example(example: Any) -> tuple[Any, Any]:
         label = next((example[name] for name in labels.NAMES if name in example), None)
         return as_array(example[key]), as_array(label)
     if isinstance(example, tuple | list) and len(example) == 2 and _is_label(as_array(example[1])):
-        return as_array(example[0]), as_array(example[1])
+        is_folder = isinstance(example[0], str | os.PathLike) and os.path.isdir(example[0])
+        if not is_folder:  # ("cats", "dogs") are two sources
+            return as_array(example[0]), as_array(example[1])
     return as_array(example), None
 
 
@@ -85,12 +87,12 @@ def is_data_set(source: Any) -> bool:
 
     if isinstance(source, data.DataLoader):
         return is_data_set(source.dataset)
-    if isinstance(source, data.IterableDataset | Sequence | Mapping | np.ndarray | pd.Series):
+    if isinstance(source, data.IterableDataset | Sequence | Mapping) or hasattr(source, "ndim"):
         return False
     return hasattr(source, "__getitem__") and hasattr(source, "__len__")
 
 
-def data_set(source: Any) -> ImageSet:
+def data_set(source: Any, *, with_labels: bool = True) -> ImageSet:
     """List a data set, or that of a DataLoader, in its own order. No image is kept in memory."""
     dataset, positions = _unwrapped(source)
     classes = list(map(str, getattr(dataset, "classes", None) or _hugging_face_classes(dataset)))
@@ -105,7 +107,7 @@ def data_set(source: Any) -> ImageSet:
         items = [
             Item(f"image {n}", kind="memory", data=partial(examples.image, n)) for n in positions
         ]
-        values = [examples.label(at) for at in positions]
+        values = [examples.label(at) if with_labels else None for at in positions]
     each, order = labels.read("The data set", np.array(values, object), classes)
     items = [item._replace(label=label) for item, label in zip(items, each, strict=True)]
     return ImageSet(items, class_order=order)

@@ -96,7 +96,7 @@ def _propose(places: list[Place], has_masks: bool) -> dict[Place, str]:
     if good and (has_masks or len(training) == len(places)):
         training = good
     trained, classes = set(training), {place.label for place in training}
-    kinds = {(place.label, _is_good(place)) for place in training}
+    kinds = set(map(_kind, training))
     depths = class_depths(place.folder for place in places)
     split_depth = min(depths[place.folder] for place in training) if training else 0
 
@@ -108,10 +108,10 @@ def _propose(places: list[Place], has_masks: bool) -> dict[Place, str]:
             return "ignore" if label is None and len(classes) > 1 else "reference"
         if not split:  # beside train/ and test/, or a class that has no such folders
             return "ignore" if depths[place.folder] < split_depth or not label else "reference"
-        if label is None and split != "train" and not _is_good(place):
-            return "known" if split != "test" else "incoming"
+        if label is None and not _is_good(place):
+            return {"train": "ignore", "test": "incoming"}.get(split, "known")
         is_the_good_kind = _is_good(place) and len(classes) == 1
-        return "known" if (label, _is_good(place)) in kinds or is_the_good_kind else "novel"
+        return "known" if _kind(place) in kinds or is_the_good_kind else "novel"
 
     return {place: role(place) for place in places}
 
@@ -128,6 +128,10 @@ def _splits(places: list[Place]) -> dict[Place, str]:
         return next(filter(None, map(names.split_in, stated)), "")
 
     return {place: split(place) for place in places}
+
+
+def _kind(place: Place) -> tuple[str, bool]:
+    return (place.label or "").lower(), _is_good(place)
 
 
 def _is_good(place: Place) -> bool:

@@ -47,7 +47,10 @@ def open_images(source: Source, *, as_features: bool = False) -> ImageSet:
 
 
 def stream_images(source: Source, *, as_features: bool = False) -> Iterator[ImageSet]:
-    """Yield the images of `source`: all at once, or those of a generator as they are needed."""
+    """Yield the images to be scored: all at once, or those of a generator as they are needed."""
+    if not isinstance(source, _LOCATIONS) and objects.is_data_set(source):
+        yield objects.data_set(source, with_labels=False)  # they would cost a pass of their own
+        return
     loader_of = getattr(source, "dataset", source)
     is_stream = not isinstance(loader_of, Sized) or _is_iterable_data_set(loader_of)
     if not (is_stream and isinstance(source, Iterable)):

@@ -98,7 +98,7 @@ def _decoded(name: str, data: bytes, encoding: str) -> str:
     import charset_normalizer
 
     # Valid UTF-8 is never anything else, though a detector may find other readings likelier.
-    if b"\0" not in data[:100]:
+    if data[:100].count(0) < len(data[:100]) / 5:  # ASCII in UTF-16 would pass for it
         with contextlib.suppress(UnicodeDecodeError):
             return data.decode("utf-8-sig")
     allowed = [encoding] if encoding else _ENCODINGS
@@ -125,7 +125,7 @@ def _cells(name: str, content: str) -> pd.DataFrame:
 
 
 def _frame(rows: Iterable[list[str]]) -> pd.DataFrame:
-    trimmed = ([str(cell).strip() or None for cell in row] for row in rows)
+    trimmed = ([str(cell).rstrip("\0").strip() or None for cell in row] for row in rows)
     columns = itertools.zip_longest(*filter(any, trimmed))
     return pd.DataFrame(dict(enumerate(columns)), dtype="string")
 

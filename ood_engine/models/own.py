@@ -95,6 +95,9 @@ def _split(
     stated: Values,
     channels: int,
 ) -> Loaded:
+    # No classifier of its own depends on the crop, so a backbone sees the whole image.
+    if not network.classifiers and not spec.published_preprocessing and spec.resize != "crop":
+        stated = stated | {"resize": "squash", "crop": 1.0}
     stated = transforms.overridden(stated, spec.preprocessing)
     model = classifiers.split(name, network, transforms.applied(published[0], stated, channels))
     return Loaded(

@@ -9,7 +9,7 @@ from ood_engine.data import confine
 from ood_engine.errors import UserError
 
 TOKEN_VARIABLE = confine.TOKEN_VARIABLE
-_MODEL_NAME = re.compile(r"(timm/|torchvision/)?\w[\w.-]*")
+_MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")  # a Hugging Face name starts with its owner
 
 
 def is_loopback(host: str) -> bool:

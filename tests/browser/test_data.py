@@ -37,6 +37,14 @@ def press(place, name):
     place.get_by_role("button", name=name).click()
 
 
+def pick(page, label, option):
+    box = page.get_by_role("combobox", name=label, exact=True)
+    box.evaluate("box => box.scrollIntoView({block: 'center'})")
+    settle(page)  # a list of options closes when the page scrolls
+    box.click()
+    page.get_by_role("option", name=option).click()
+
+
 @pytest.fixture
 def empty(study):
     with store.edit(study.id) as emptied:
@@ -102,14 +110,14 @@ def test_from_one_folder_with_masks_to_a_measured_detector(page, url, empty, tmp
     images.get_by_role("textbox", name="File filter").fill("!*_thumb.*")
     images.get_by_role("textbox", name="File filter").press("Enter")
     expect(images).to_contain_text("80 reference")
-    images.get_by_role("combobox", name=re.compile("Role of rust$")).click()
-    page.get_by_role("option", name="ignore").click()
+    pick(page, "Role of rust", "ignore")
     expect(images).to_contain_text("80 reference · 9 novel")
     press(images, "Split and add")
     expect(page.get_by_text("Ready: see the results")).to_be_visible()
     expect(column(page, "Add a model")).to_contain_text("The model in use sees")
 
-    reference, known, novel = (each.open() for each in store.load(empty.id).sets)
+    sets = {each.role: each.open() for each in store.load(empty.id).sets}
+    reference, known, novel = (sets[role] for role in ("reference", "known", "novel"))
     assert len({item.name for item in reference.items + known.items}) == 80
     assert 12 <= len(known) == 80 - len(reference) <= 28
     assert [novel.mask_of(item).name[-5:] for item in novel.items] == [f"{n}.png" for n in range(9)]
@@ -131,7 +139,7 @@ def test_a_lists_columns_are_named_and_flat_zips_take_their_names(
     images.locator("input[type=file]").set_input_files(write_zip(tmp_path / "all.zip", listed))
     expect(images).to_contain_text("If one of 'kind', 'day' in about.csv holds the classes")
     images.get_by_text("How to read them").click()
-    choose(page, "Label column", "kind")
+    pick(page, "Label column", "kind")
     expect(images).to_contain_text("40 images in 2 classes: blue (20), red (20)")
     press(images, "Add as reference")
     expect(page.locator(".st-key-sets")).to_contain_text("40 images · 2 classes")

@@ -92,6 +92,8 @@ def labels(images):
             {"train/a": "reference", "train/b": "reference", "figures": "ignore", ".": "ignore"},
         ),
         (files_in("reference", "known", "novel"), {r: r for r in ("reference", "known", "novel")}),
+        (files_in("train/Cat", "test/cat"), {"train/Cat": "reference", "test/cat": "known"}),
+        (files_in("good", "cut", ""), {"good": "reference", "cut": "novel", ".": "ignore"}),
         (files_in("car", "train"), {"car": "reference", "train": "reference"}),
         (files_in("mask", "no_mask"), {"mask": "reference", "no_mask": "reference"}),
     ],

@@ -222,3 +222,9 @@ def test_a_hugging_face_folder_has_its_own_labels_and_preprocessing(family, tmp_
     torch.testing.assert_close(logits(model, photo), expected, rtol=0.01, atol=0.005)
     others = ImageSet([item._replace(label=item.label * 2) for item in ABC.items])
     assert load_model(tmp_path / "saved", others).head is None
+
+
+def test_a_backbone_sees_the_whole_image(tmp_path):
+    torch.save(changed("test_resnet", classes=0).state_dict(), tmp_path / "a.pt")
+    used = load_model(ModelSpec(tmp_path / "a.pt", "test_resnet"), ABC).encoder.preprocessing
+    assert used.box(300, 100) == (0, 0, 300, 100)
