@@ -23,8 +23,8 @@ from ood_engine.calibration import clips
 from ood_engine.calibration.distances import blocks, in_parts, pairwise, spacing, typical_distances
 
 FOLDS = 10
-# The radius of a group, as a share of the distance to the surroundings, by the set's spacing.
-_SPACINGS, _RADII = (0.85, 0.92), (0.87, 0.55)
+# From the spacing of bursts to that of independent images, the radius of a group falls to the least.
+_SPACINGS, _LEAST_RADIUS = (0.85, 0.92), 0.55
 # Independent images that vary in few ways lie close together. The least radius then shrinks to
 # this share of the usual distance to the nearest neighbour.
 _BELOW_NEAREST = 0.75
@@ -38,13 +38,15 @@ class _Bursts(NamedTuple):
     """What counts as a burst. The longer one is, the tighter it must be."""
 
     shots: int  # an image's surroundings begin at this neighbour
+    radius: float  # of a group among bursts, as a share of the distance to the surroundings
     # (shots, or else a share of the set if that is more; the radius) of longer bursts
     longer: tuple[tuple[int, float, float], ...]
 
 
-_WITHIN_CLASSES = _Bursts(24, ((24, 0.1, 0.5),))
-# Without class folders a clump is more likely to be a kind.
-_UNSORTED = _Bursts(10, ((24, 0.0, 0.5), (24, 0.05, 0.27)))
+_WITHIN_CLASSES = _Bursts(24, 0.87, ((24, 0.1, 0.5),))
+# Without class folders a clump is more likely to be a kind, so the surroundings begin sooner. They
+# are then nearer, and the radius is a larger share of that distance.
+_UNSORTED = _Bursts(12, 0.92, ((24, 0.0, 0.5), (24, 0.05, 0.27)))
 
 
 @dataclass(frozen=True)
@@ -92,10 +94,11 @@ class LookAlikes:
         self._typical = typical_distances(self.points, self.classes)
         self._blocks = list(blocks(self.points, np.arange(len(self.points))))
         self._two_nearest = np.zeros((len(self.points), 2), int)
-        nearest, local, long_burst = self._surroundings()
-        least = min(_RADII[1], _BELOW_NEAREST * float(np.median(nearest / local)))
+        bursts = _WITHIN_CLASSES if self.classes.any() else _UNSORTED
+        nearest, local, long_burst = self._surroundings(bursts)
+        least = min(_LEAST_RADIUS, _BELOW_NEAREST * float(np.median(nearest / local)))
         clumping = spacing(self.points, self.classes)
-        self.radius = max(float(np.interp(clumping, _SPACINGS, (_RADII[0], least))), _ROUNDING)
+        self.radius = max(float(np.interp(clumping, _SPACINGS, (bursts.radius, least))), _ROUNDING)
         self._scale = np.maximum(local, long_burst / self.radius)
         self._trees = self._grow(self._scale)
 
@@ -123,10 +126,9 @@ class LookAlikes:
         for radius in (0.4, 0.6, 0.8, 0.9):
             yield self._with_clips(self._cut(trees, scale, radius))
 
-    def _surroundings(self) -> np.ndarray:
+    def _surroundings(self, bursts: _Bursts) -> np.ndarray:
         """Return, for each image, the distance to its nearest neighbour, that to its surroundings,
         and the radius of the long burst that it lies in, or else 0."""
-        bursts = _WITHIN_CLASSES if self.classes.any() else _UNSORTED
         found = np.zeros((3, len(self.points)))
         for block in self._blocks:
             count = len(block)
