@@ -23,7 +23,7 @@ from ood_engine.calibration import clips
 from ood_engine.calibration.distances import blocks, in_parts, pairwise, spacing, typical_distances
 
 FOLDS = 10
-# From the spacing of bursts to that of independent images, the radius of a group falls to the least.
+# Between the spacings of bursts and of independent images, a group's radius falls to the least.
 _SPACINGS, _LEAST_RADIUS = (0.85, 0.92), 0.55
 # Independent images that vary in few ways lie close together. The least radius then shrinks to
 # this share of the usual distance to the nearest neighbour.
