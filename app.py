@@ -17,6 +17,7 @@ PAGES = [
     ("overview", "Overview", "home"),
     ("data", "Data and model", "folder_open"),
     ("detect", "Detect", "tune"),
+    ("timeline", "Timeline", "timeline"),
     ("inspect_image", "Inspect", "image_search"),
     ("map", "Map", "scatter_plot"),
     ("compare", "Compare", "leaderboard"),

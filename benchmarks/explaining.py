@@ -16,11 +16,13 @@ from scipy import ndimage
 from ood_engine.calibration.fitting import Fitting
 from ood_engine.calibration.lookalikes import split
 from ood_engine.data.items import Item
+from ood_engine.data.quality import Standard
 from ood_engine.data.sources import open_images
 from ood_engine.explain.explainer import Explainer
 from ood_engine.explain.regions import MATCHES
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
+from ood_engine.models.pictures import reference_quality
 from ood_engine.models.spec import load_model
 
 PATCH = 0.3  # of the side, so a random guess is right 9 times in 100
@@ -49,15 +51,17 @@ def patch_hits(model: Model, explainer: Explainer, photos: list[Item], foreign: 
     return hits
 
 
-def quality_rows(explainer: Explainer, sets: dict[str, list[Item]]) -> list[str]:
+def quality_rows(
+    explainer: Explainer, standard: Standard, sets: dict[str, list[Item]]
+) -> list[str]:
     pictures = {name: [explainer.pixels(item) for item in items] for name, items in sets.items()}
     rows = []
     for name, clean in pictures.items():
-        poor = np.mean([bool(explainer.standard.flaws(pixels)) for pixels in clean])
+        poor = np.mean([bool(standard.flaws(pixels)) for pixels in clean])
         rows.append(f"| {name}, untouched: called a poor picture | {poor:.0%} |")
     for flaw, damage in DAMAGE.items():
         damaged = (damage(p.astype(float)).clip(0, 255).round() for p in pictures["known"])
-        named = np.mean([flaw in explainer.standard.flaws(pixels) for pixels in damaged])
+        named = np.mean([flaw in standard.flaws(pixels) for pixels in damaged])
         rows.append(f"| known, made {flaw}: called {flaw} | {named:.0%} |")
     return rows
 
@@ -83,12 +87,13 @@ def main() -> None:
         sets = {"known": reference.take(np.flatnonzero(held)).items}
         reference = reference.take(np.flatnonzero(~held))
     sets = {name: sample(items) for name, items in sets.items()}
+    standard = Standard(reference_quality(fitting.model.encoder, reference))
     explainer = Explainer(fitting.model, reference.features, reference.items.__getitem__)
 
     hits = patch_hits(fitting.model, explainer, sets["known"], folders["packages"].items)
     print(f"| {args.model}, {len(sets['known'])} photos | Share |\n|---|---|")
     print(f"| The heat map peaks inside the pasted patch | {hits / len(sets['known']):.0%} |")
-    print("\n".join(quality_rows(explainer, sets)))
+    print("\n".join(quality_rows(explainer, standard, sets)))
 
 
 if __name__ == "__main__":

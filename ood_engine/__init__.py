@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from ood_engine.evaluation import evaluate, judge
     from ood_engine.explain.audit import audit
     from ood_engine.models.spec import ModelSpec
+    from ood_engine.monitoring.follow import timeline
+    from ood_engine.monitoring.timeline import Timeline
     from ood_engine.report.page import write_report
     from ood_engine.retraining import train
     from ood_engine.robustness.sweep import sweep
@@ -26,6 +28,7 @@ __all__ = [
     "Recipe",
     "Scorer",
     "Selection",
+    "Timeline",
     "UserError",
     "Verdicts",
     "audit",
@@ -33,6 +36,7 @@ __all__ = [
     "evaluate",
     "judge",
     "sweep",
+    "timeline",
     "train",
     "write_report",
 ]
@@ -43,12 +47,14 @@ _MODULES = {
     "Recipe": "training.recipes",
     "Scorer": "scorers",
     "Selection": "data.selection",
+    "Timeline": "monitoring.timeline",
     "Verdicts": "verdicts",
     "audit": "explain.audit",
     "corrupt": "corruptions.apply",
     "evaluate": "evaluation",
     "judge": "evaluation",
     "sweep": "robustness.sweep",
+    "timeline": "monitoring.follow",
     "train": "retraining",
     "write_report": "report.page",
 }

@@ -166,6 +166,9 @@ class Verdicts:
 
     def headline(self) -> str:
         caught, false_alarms = (self.count(mask).share for mask in (self.novel, self.known))
+        if caught is None and false_alarms is None and self.incoming.any():
+            flagged, images = self.count(self.incoming)
+            return f"Flagged {flagged:,} of {text.count(images, 'incoming image')}."
         return headline(caught, false_alarms, self.false_alarm)
 
     def batch_summary(self, incoming: NamedSet) -> str:

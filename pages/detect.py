@@ -8,8 +8,8 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.data.roles import Role
 from ood_engine.figures.classes import errors_by_class
-from pages.common import components, notices, state
-from pages.views.detect import audit, linked_view, masks, recalibrate, strangers, threshold
+from pages.common import components, findings, notices, state
+from pages.views.detect import audit, catch, linked_view, masks, recalibrate, strangers, threshold
 
 CLASSES_SHOWN = 15
 FAILURES = {
@@ -29,12 +29,15 @@ if not verdicts.counted.any():
     audit.show(verdicts)
     state.stop_with("To judge further images, add a known, novel or incoming set.")
 
-linked_view.draw(verdicts)
+linked_view.draw(verdicts, findings.lead(verdicts))
+catch.offer(verdicts)
 
 for incoming in (key for key in verdicts.sets if key.role == Role.INCOMING):
     st.subheader(f"What the flags on {text.markdown(incoming.name)} mean")
     st.write(verdicts.batch_summary(incoming))
     recalibrate.offer(verdicts, incoming)
+if verdicts.incoming.any():
+    findings.link()
 
 tables = {role: table for role in FAILURES if len(table := verdicts.by_class(role))}
 if tables:

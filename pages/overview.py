@@ -8,7 +8,7 @@ from ood_engine.data.roles import Role
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace.study import store
 from ood_engine.workspace.study.demo import DEMO_ID
-from pages.common import components, gallery, notices, state
+from pages.common import components, findings, gallery, notices, state
 from pages.views.overview import dropped, tour
 
 if step := tour.step():
@@ -33,7 +33,11 @@ if study.id == DEMO_ID:
         "names a garment, often with confidence. OOD Lens catches such images."
     )
 verdicts = state.verdicts()
-st.header(verdicts.headline())
+timeline = findings.lead(verdicts)
+st.header(text.markdown((timeline or verdicts).headline()))
+if timeline:
+    findings.show(verdicts, timeline, most=3, with_review=False)
+    findings.link()
 notices.show(verdicts)
 
 with st.container(horizontal=True):

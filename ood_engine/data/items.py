@@ -109,12 +109,13 @@ class ImageSet:
         counts = Counter(item.label for item in self.items if item.label is not None)
         return dict(sorted(counts.items()))
 
-    def summary(self) -> str:
+    def summary(self, noun: str = "class", plural: str = "classes") -> str:
+        """Describe it in a sentence, in which `noun` is what its labels are called."""
         classes = [f"{name} ({count:,})" for name, count in self.class_counts.items()]
         images = text.count(len(self), "feature row" if self.are_features else "image")
-        found = f"{images}, without classes"
+        found = f"{images}, without {plural}"
         if classes:
-            count = text.count(len(classes), "class", "classes")
+            count = text.count(len(classes), noun, plural)
             found = f"{images} in {count}: {text.some(classes, 8)}"
         return f"{found}. {' '.join(self.notes)}" if self.notes else found
 

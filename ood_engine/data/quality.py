@@ -4,7 +4,7 @@ Each measure looks at the best or the most typical part of a picture, so that it
 little as possible on what the picture shows.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +41,13 @@ _USUAL, _MOST = (0.01, 0.99), (0.1, 0.9)
 # How far beyond the usual range a flaw begins: a factor, and for "too much" also grey levels.
 _MARGIN, _LEVELS = 1.2, 1.5
 _CURVATURE = np.outer([1, -2, 1], [1, -2, 1]) / 6  # Immerkær's (1996) noise filter
+_SPOIL: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
+    "Highlights": lambda pixels, level: pixels * (1 - level),
+    "Shadows": lambda pixels, level: pixels + level * (255 - pixels),
+    "Sharpness": lambda pixels, level: ndimage.gaussian_filter(pixels, 8 * level**2, axes=(0, 1)),
+    "Noise": lambda pixels, level: np.random.default_rng(0).normal(pixels, 80 * level**2),
+}
+_SPOIL_LEVELS = (0.25, 0.4, 0.55, 0.65, 0.75, 0.85, 0.95)
 
 
 def measure(pixels: np.ndarray) -> np.ndarray:
@@ -54,6 +61,16 @@ def measure(pixels: np.ndarray) -> np.ndarray:
     )
     noise = np.median(np.abs(ndimage.convolve(grey, _CURVATURE))) / 0.6745
     return np.array([highlights, shadows, fine / max(coarse, 1e-3), noise])
+
+
+def spoil_like(pixels: np.ndarray, poor: Iterable[Reading]) -> np.ndarray:
+    """Return `pixels` with each flaw of another picture, about as strongly as that has it."""
+    spoilt = pixels.astype(np.float32)
+    for reading in (reading for reading in poor if reading.flaw):
+        at = list(_FLAWS).index(reading.measure)
+        tried = [_SPOIL[reading.measure](spoilt, level).clip(0, 255) for level in _SPOIL_LEVELS]
+        spoilt = tried[np.argmin([abs(measure(each)[at] - reading.value) for each in tried])]
+    return spoilt.round().astype(np.uint8)
 
 
 class Standard:

@@ -16,11 +16,13 @@ from ood_engine.models.extract import encode
 from ood_engine.models.heat import over_image
 from ood_engine.models.model import Model
 from ood_engine.models.patch_encoder import PatchEncoder
+from ood_engine.models.preprocessing import as_batch
 from ood_engine.models.uncertainty import split_uncertainty
+from ood_engine.stats.batch_tests import unit
 from ood_engine.stats.neighbours import nearest
 
 T = TypeVar("T")
-_MEASURED = 200  # reference pictures that set the standard of quality
+_SPOILT = 8
 _REFERENCE_GONE = "The reference's pictures can no longer be read."
 
 
@@ -69,12 +71,19 @@ class Explainer:
         grid = regions.estimate(images.local[0], images.local[1:])
         return over_image(grid, self._encoder.preprocessing, size).clip(0, 1)
 
-    @cached_property
-    def standard(self) -> quality.Standard:
-        rows = np.random.default_rng(0).permutation(len(self._reference))[:_MEASURED].tolist()
-        return quality.Standard(
-            self._of_readable(lambda r: quality.measure(self._pixels_at(r)), rows)
+    def gap_to_spoilt(self, features: np.ndarray, readings: Sequence[quality.Reading]) -> float:
+        """Return how far a poor picture is from reference pictures that are spoilt as it is.
+
+        It is the cosine distance to the nearest of its neighbours and of some others, since a
+        flaw may have led it to the wrong neighbours.
+        """
+        others = np.random.default_rng(0).permutation(len(self._reference))[:_SPOILT].tolist()
+        spoilt = self._of_readable(
+            lambda row: quality.spoil_like(self._pixels_at(row), readings),
+            list({*self.neighbours(features, _SPOILT), *others}),
         )
+        known = self._encoder(as_batch(spoilt, self._encoder.device)).cpu().numpy()
+        return float(1 - (unit(known) @ unit(features[None])[0]).max())
 
     @property
     def _encoder(self) -> ImageEncoder:

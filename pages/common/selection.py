@@ -7,6 +7,7 @@ import streamlit as st
 
 from ood_engine.common import text
 from ood_engine.workspace.results import exports
+from ood_engine.workspace.results.timeline import StudyTimeline
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from pages.common import gallery, review, state
 
@@ -35,12 +36,17 @@ def panel(verdicts: StudyVerdicts, rows: np.ndarray, clear: Callable[[], None]) 
 
 def downloads(verdicts: StudyVerdicts, rows: np.ndarray, key: str) -> None:
     """Each file is made only when its button is pressed. `key` starts its name."""
-    marks = state.study().marks
+    results = StudyTimeline(state.study(), verdicts)
+    marks = results.study.marks
     files = {
         "Scores (CSV)": (f"{key}-scores.csv", lambda: exports.csv(verdicts.table(rows, marks))),
         "Scores (Parquet)": (
             f"{key}-scores.parquet",
             lambda: exports.parquet(verdicts.table(rows, marks)),
+        ),
+        "All columns (Parquet)": (
+            f"{key}-all-columns.parquet",
+            lambda: exports.parquet(results.full_table(rows)),
         ),
         "Images (zip)": (f"{key}-images.zip", lambda: exports.images_zip(verdicts.analysis, rows)),
     }

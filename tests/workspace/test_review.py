@@ -175,8 +175,13 @@ def test_clusters_hold_only_flagged_rows_and_may_be_none(study):
 def test_inspection_tells_a_dark_picture_from_a_new_thing(study, shapes, tmp_path):
     red = Image.open(shapes / "known" / "red" / "red_000.png")
     red.point(lambda level: level // 4).save(tmp_path / "dark.png")
+    yellow = Image.open(shapes / "novel" / "yellow" / "yellow_000.png")
+    yellow.point(lambda level: level * 2 // 5).save(tmp_path / "dark and new.png")
+    add(study, "incoming", tmp_path / "dark and new.png")
     add(study, "incoming", tmp_path / "dark.png")
     verdicts = analysed(study, "knn")
+    both = Inspection(verdicts, len(verdicts.rows) - 2)
+    assert both.diagnosis()[0] == "Looks like something new, in a poor picture"
     dark = Inspection(verdicts, len(verdicts.rows) - 1)
     assert dark.diagnosis()[0] == "May be a poor picture of something known"
     assert "dark" in dark.diagnosis()[1]

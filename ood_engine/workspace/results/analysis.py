@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ood_engine.calibration.baseline import Baseline
 from ood_engine.data.image_table import ImageTable, JudgedImages, NamedSet
 from ood_engine.data.roles import Role
 from ood_engine.workspace.jobs.job import Job
@@ -34,6 +35,7 @@ class Method(MethodInfo):
     scorers_file: Path
     scores: np.ndarray  # for each row; NaN for reference images that were not held out
     marked: np.ndarray | None = None  # the rows whose marks it has learnt from
+    baseline: Baseline | None = None
 
 
 class Analysis(ImageTable):
@@ -66,9 +68,10 @@ class Analysis(ImageTable):
                 **vars(info),
                 id=MethodId(self.id, info.name),
                 scorers_file=self.fit.scorers_file,
-                scores=scores,
+                scores=self.scores[column],
+                baseline=self.fit.baseline.of_method(column),
             )
-            for info, scores in zip(self.fit.methods, self.scores, strict=True)
+            for column, info in enumerate(self.fit.methods)
         }
         if overlap_job:
             trained = Job.by_id(overlap_job).result()
@@ -133,7 +136,8 @@ class Analysis(ImageTable):
         fitted_on = frozenset(self.fit.fitted_on.astype(str).tolist())
         if method.marked is not None:
             fitted_on |= set(self.rows.digest[method.marked])
-        return Detector(self.model, self.scorer(method), method.calibration, false_alarm, fitted_on)
+        fitted = (self.model, self.scorer(method), method.calibration)
+        return Detector(*fitted, false_alarm, fitted_on, baseline=method.baseline)
 
 
 @functools.lru_cache(maxsize=12)

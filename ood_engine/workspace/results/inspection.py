@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ood_engine.data import content
-from ood_engine.data.quality import Reading
+from ood_engine.data.quality import Reading, Standard
 from ood_engine.data.roles import Role
 from ood_engine.explain import regions
 from ood_engine.explain.explainer import Explainer
@@ -44,7 +44,16 @@ class _ModelView:
 
     @cached_property
     def readings(self) -> list[Reading]:
-        return self._explainer.standard.readings(self.pixels)
+        pixels, measured = self.pixels, self._analysis.fit.baseline.quality
+        return Standard(measured).readings(pixels) if len(measured) else []
+
+    @cached_property
+    def resembles_nothing(self) -> bool:
+        """Whether even reference pictures with the same flaws are far from it."""
+        baseline = self._analysis.fit.baseline
+        if baseline.gaps(self.features[None])[0] <= baseline.far:
+            return False
+        return self._explainer.gap_to_spoilt(self.features, self.readings) > baseline.far
 
 
 _view = functools.lru_cache(maxsize=4)(_ModelView)
@@ -121,6 +130,9 @@ class Inspection:
                 return "Looks like something new", f"{usual}, {cause}."
             return "A sound picture", f"{usual}."
         poor = f"It is {flaws}, beyond 99 of 100 reference images."
+        if flagged and self._view.resembles_nothing:
+            why = f"But nothing in the reference resembles it, even when made as {flaws}."
+            return "Looks like something new, in a poor picture", f"{poor} {why}"
         if flagged:
             advice = "That alone can raise the score, so judge it on a better picture if you can."
             return "May be a poor picture of something known", f"{poor} {advice}"

@@ -26,7 +26,9 @@ class StudyVerdicts(Verdicts):
         """Return them at the rate `asked`, or else at the lowest that the calibration allows."""
         calibration = method.calibration
         judged = (analysis, method.scores, calibration, calibration.nearest_rate(asked))
-        return StudyVerdicts(*judged, method.marked, analysis=analysis, method=method)
+        return StudyVerdicts(
+            *judged, method.marked, method.baseline, analysis=analysis, method=method
+        )
 
     @staticmethod
     def open(

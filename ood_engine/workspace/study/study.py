@@ -75,6 +75,7 @@ class Study:
     sample: SetSource | None = None  # copies of some incoming images
     groups: str = ""  # a column of the reference, or "folder"
     keeps_strangers: bool = False
+    batch_by: str = "auto"  # how incoming images fall into batches
     marks: dict[str, str] = field(default_factory=dict)  # by image digest: "novel" or "fine"
     # The marks as they stood when Overlap was last trained, so that marking moves no score.
     overlap_marks: dict[str, str] = field(default_factory=dict)

@@ -47,9 +47,9 @@ def _understand(files: list[Files], role: Role) -> Understood:
     images = require_images(open_files(files, role), names)
     counts = images.class_counts
     masks = sum(images.mask_of(item) is not None for item in images.items) if images.masks else 0
-    return Understood(
-        images.summary(), len(images), images.are_features, counts, images.skipped, masks
-    )
+    is_incoming = role == Role.INCOMING
+    summary = images.summary("batch", "batches") if is_incoming else images.summary()
+    return Understood(summary, len(images), images.are_features, counts, images.skipped, masks)
 
 
 def show(study: Study) -> None:

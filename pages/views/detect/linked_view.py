@@ -10,6 +10,7 @@ from ood_engine.common import text
 from ood_engine.data.roles import Role
 from ood_engine.figures import scores as figures
 from ood_engine.figures import style
+from ood_engine.monitoring.timeline import Timeline
 from ood_engine.workspace.results.operating_points import PREVALENCES, operating_points
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from pages.common import components, gallery, selection, state
@@ -30,9 +31,13 @@ def _clear_class() -> None:
     st.query_params.from_dict({"study": state.study_id()})
 
 
-def draw(verdicts: StudyVerdicts) -> None:
+def draw(verdicts: StudyVerdicts, timeline: Timeline | None) -> None:
+    """With a `timeline`, its finding is the headline wherever the threshold lies."""
     order = verdicts.most_unusual_first(verdicts.counted)
     stops = operating_points(verdicts)
+    if timeline:
+        finding = {"headline": timeline.headline()}
+        stops = [stop | finding for stop in stops]
     chosen_class, chosen_view = chosen_errors()
     data = _charts(verdicts, order) | {
         "scoresId": " ".join(verdicts.method.id),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ood_engine.calibration.baseline import Baseline
 from ood_engine.calibration.p_values import Calibration
 from ood_engine.data.image_table import JudgedImages
 from ood_engine.data.items import Skipped
@@ -78,6 +79,7 @@ class FitResult:
     reference: JudgedImages  # a score is NaN unless the image was held out
     calibration_features: np.ndarray | None  # None if the reference was cross-fitted
     calibration_skipped: list[Skipped]
+    baseline: Baseline  # with a column of scores for each of `methods`
     fitted_on: np.ndarray  # digests of the reference and calibration images
     strangers: np.ndarray  # the rows of `reference` that nothing was fitted on, the oddest first
     group_columns: list[str]  # those by which the reference could be held out

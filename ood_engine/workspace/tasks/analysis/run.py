@@ -32,6 +32,7 @@ from ood_engine.workspace.tasks.analysis.request import (
     JudgeResult,
     MethodInfo,
 )
+from ood_engine.workspace.tasks.analysis.reuse import Reuse
 
 _FIRST_SCORES = 5000
 
@@ -112,6 +113,7 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         reference=dataclasses.replace(judged, skipped=fitted.skipped["reference"]),
         calibration_features=separate.distinct(without=seen).features if separate else None,
         calibration_skipped=fitted.skipped.get("calibration", []),
+        baseline=fitted.baseline,
         fitted_on=np.array(sorted(fitted.fitted_on), dtype="S"),
         strangers=fitted.strangers,
         group_columns=_group_columns(reference),
@@ -152,16 +154,17 @@ def judge(task: Judge, job: Job[JudgeResult]) -> JudgeResult:
     model = load_model(fitted.model_file)
     scorers = list(load_scorers(fitted.scorers_file, model).values())
     made_from = {*fitted.fitted_on.astype(str).tolist(), *(model.trained_on or ())}
-    chunks: list[JudgedImages] = []
-    done = 0
+    reuse = Reuse(job, images)
+    chunks, done = reuse.kept, 0
     for chunk in judge_images(
-        model, scorers, made_from, images, job.progress, f"{task.role} images"
+        model, scorers, made_from, reuse.missing, job.progress, f"{task.role} images"
     ):
         chunks.append(chunk)
         if len(chunk.rows) and done < _FIRST_SCORES:
             job.publish(FirstScores(JudgedImages.join(chunks).scores))
         done += len(chunk.rows)
-    return JudgeResult(JudgedImages.join(chunks))
+    judged = reuse.in_order(JudgedImages.join(chunks))
+    return JudgeResult(judged.with_columns_of(images) if task.role == Role.INCOMING else judged)
 
 
 @functools.lru_cache(maxsize=2)
