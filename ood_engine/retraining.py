@@ -1,48 +1,33 @@
 """A better model from a model, a recipe and users' image sets."""
 
 import dataclasses
-import logging
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
-from ood_engine.calibration.fitting import Fitting
-from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
-from ood_engine.corruptions.noise import gaussian_noise
-from ood_engine.data.items import ImageSet, Item, report_skipped
 from ood_engine.data.sources import Source, open_reference, require_images
-from ood_engine.errors import UserError
-from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.spec import DEFAULT_MODEL, AnyModel, load_model
 from ood_engine.scorers import Reference, make_scorer
-from ood_engine.stats import metrics
-from ood_engine.stats.before_after import NOISE
-from ood_engine.training import material
+from ood_engine.stats.before_after import Attempt, Change
+from ood_engine.training import inputs
 from ood_engine.training.loop import History
-from ood_engine.training.recipes import RECIPES
-from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
-from ood_engine.training.settings import Settings
+from ood_engine.training.search import search
+from ood_engine.training.settings import IMPROVE, Settings
+from ood_engine.training.training_set import Sets, TrainingSet
+from ood_engine.training.trial import Trial, pooled
 
-log = logging.getLogger(__name__)
-# After each epoch: the history, and the scores of a sample of each role.
-Watch = Callable[[History, dict[str, np.ndarray]], None]
-
-
-@dataclass(frozen=True)
-class Sets:
-    reference: ImageSet
-    calibration: Sequence[Item] = ()
-    outliers: Sequence[Item] = ()
-    known: Sequence[Item] = ()
-    novel: Sequence[Item] = ()
+# After each epoch: the history, the epochs planned, and the scores of a sample of each role.
+Watch = Callable[[History, int, dict[str, np.ndarray]], None]
+_SHARES = (1.0, 0.5, 0.25, 0.125)  # of the change in the weights, in the order that they are tried
 
 
 def train(
@@ -52,6 +37,8 @@ def train(
     *,
     outliers: Source | None = None,
     calibration: Source | None = None,
+    sample: Source | None = None,
+    groups: str | Sequence[object] | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Model:
@@ -60,186 +47,161 @@ def train(
     Args:
         reference: The known images, in at least two classes.
         model: The model to start from, as `Detector.fit` takes it.
-        recipe: The name of a recipe, such as "doe".
+        recipe: The name of a recipe, such as "doe". With "auto", recipes and depths are tried on
+            validation images for `minutes`, and the best one is trained.
         outliers: Images of no known class. By default they are generated from the reference.
         calibration: Known images that will set the threshold, and so must not train.
+        sample: Recent images, if `Detector.fit` will be given them.
+        groups: Which reference images belong together, if `Detector.fit` will be told that.
         progress: Called with the stage, the steps done and the steps in all.
-        **settings: `depth`, `epochs`, `learning_rate`, `seed`, `batch`, `flip`, and the
-            recipe's `options`.
+        **settings: `depth`, `epochs`, `learning_rate`, `seed`, `batch`, `flip`, `check`,
+            `minutes`, and the recipe's `options`.
 
     Returns:
-        The trained model, to pass to `Detector.fit`.
+        The trained model, to pass to `Detector.fit`. If "auto" finds nothing better, the original.
 
     Example:
         >>> model = train("reference/", recipe="doe", outliers="others/")
         >>> Detector.fit("reference/", model).save("doe.detector")
     """
     chosen = Settings(recipe, **settings)
-    given = {"calibration": calibration, "outliers": outliers}
+    given = {"calibration": calibration, "outliers": outliers, "sample": sample}
     others = {
         role: require_images(source, f"the {role} set").items
         for role, source in given.items()
         if source is not None
     }
-    sets = Sets(open_reference(reference), **others)
+    sets = Sets(open_reference(reference), groups=groups, **others)
     return Retraining(load_model(model, sets.reference), sets, chosen, progress).run()
 
 
 class Retraining:
-    """Sorts the images into those that train and those that must not; `run` then trains."""
+    """Reads the reference and refuses what cannot be trained on; `run` then trains."""
 
     def __init__(
         self, model: Model, sets: Sets, settings: Settings, progress: Progress = silent
     ) -> None:
-        self.sets, self.progress = sets, progress
-        self.settings = settings.completed(model)
-        encoded = encode(model.encoder, sets.reference.items, progress, "Reading the reference")
-        report_skipped(encoded.failures)
-        self.fitting = fitting = Fitting(model, encoded)
-        if len(fitting.model.classes) < 2:
-            raise UserError("Training needs at least two classes: give each its own folder.")
-        apart = [*sets.calibration, *sets.known, *sets.novel]
-        self.kept_out = set(
-            encode(model.encoder, apart, progress, "Reading the other sets").digests
-        )
-        held = self._held_out()
-        labels = fitting.reference.labels.cpu().numpy()
-        is_free = [digest not in self.kept_out for digest in fitting.images.digests]
-        self.rows = np.flatnonzero(~held & is_free & (labels < len(fitting.model.classes)))
-        if len(set(labels[self.rows])) < 2:
-            raise UserError(
-                "Too few reference images are left to train on, once those that calibrate or "
-                "evaluate are set aside."
+        self._deadline = time.monotonic() + 60 * settings.minutes
+        self.model, self.progress = model, progress
+        self.settings = settings if settings.recipe == IMPROVE else settings.completed(model)
+        self.data = TrainingSet(model, sets, progress)
+        self.attempts: list[Attempt] = []  # of the recipe `auto`
+        final, folds = self.data.plan(settings.depth)
+        # The number of images that will set the new model's threshold.
+        self.calibrating = len(sets.calibration) or sum(len(s.known) for s in (final, *folds))
+
+    def run(
+        self,
+        watch: Watch | None = None,
+        checkpoint: Path | None = None,
+        on_attempt: Callable[[list[Attempt]], None] = lambda attempts: None,
+    ) -> Model:
+        """Return the trained model.
+
+        A run that was cut off resumes from `checkpoint`, and from files beside it whose names
+        begin with its name.
+        """
+        settings = self.settings
+        if settings.recipe == IMPROVE:
+            best, self.attempts = search(self.data, settings, self._deadline, on_attempt)
+            if best is None:
+                return self.model
+            settings = best.completed(self.model)
+            checkpoint = checkpoint and Path(f"{checkpoint}-{best.recipe}-{best.depth}")
+        plan = self.data.plan(settings.depth)
+        trials = []
+        for number, split in enumerate((plan.final, *plan.folds)):
+            trials.append(trial := Trial(self.data, split, settings))
+            trial.run.finish(
+                self._after_epoch(trial.run, None if number else watch),
+                self._progress_of(number, len(plan.folds)),
+                Path(f"{checkpoint}-{number}") if checkpoint and number else checkpoint,
             )
-        self.held = fitting.images.take(np.flatnonzero(held)).items
-        # A probe has seen the whole reference, so it is fitted again without the images held out.
-        head = fitting.reference.subset(self.rows).head
-        self.start = dataclasses.replace(fitting.model, head=head)
+        return self._model_of(trials, _check(trials, _SHARES if settings.check else _SHARES[:1]))
 
-    def _held_out(self) -> np.ndarray:
-        """Without a calibration set, reference images that the new model can be calibrated on."""
-        reference = self.fitting.reference
-        if self.sets.calibration:
-            return np.zeros(len(reference), bool)
-        unseen = self.fitting.unseen()
-        return material.hold_out(reference.groups, reference.labels.cpu().numpy(), unseen)
+    def identity(self) -> str:
+        """Return a name that is the same for the same run, so that it finds its checkpoints."""
+        data, head = self.data, self.data.base.head
+        hasher = xxhash.xxh3_64(ascii(dataclasses.asdict(self.settings)).encode())
+        hasher.update(ascii([data.sets.outliers, head and head.state_dict()]).encode())
+        for array in data.features[data.rows].cpu().numpy(), data.labels, data.grouping.groups:
+            hasher.update(array.tobytes())
+        return hasher.hexdigest()
 
-    def run(self, watch: Watch | None = None, checkpoint: Path | None = None) -> Model:
-        examples, digests = self._examples()
-        training = Run(self.start, examples, self.settings)
-        watched = self._watched(examples) if watch else {}
+    def _progress_of(self, number: int, folds: int) -> Progress:
+        stage = f"Training again for the threshold, {number} of {folds}" if number else "Training"
+        return lambda _, done, total: self.progress(stage, done, total)
 
-        def after_epoch(history: History) -> None:
-            if watch:
-                watch(history, _scores(training, watched))
+    def _after_epoch(self, run: Run, watch: Watch | None) -> Callable[[History], None]:
+        if watch is None:
+            return lambda history: None
+        watched = self._watched(run)
+        return lambda history: watch(history, run.epochs, _scores(run, watched))
 
-        model = training.finish(after_epoch, self.progress, checkpoint)
-        facts = {
-            "base": self.start.name,
-            "images": len(examples.labels),
-            "held_out": len(self.held),
-            "outliers": len(examples.outliers),
-            "generated": bool(len(examples.outliers) and not self.sets.outliers),
-        }
-        seen = self.start.trained_on
-        return dataclasses.replace(
-            model,
-            name=f"{self.start.name} + {training.recipe.short}",
-            trained_on=None if seen is None else seen | digests,
-            notes=model.notes | facts | self._accuracies(model),
-        )
-
-    def _read(self, items: Sequence[Item], stage: str, **options: Any) -> tuple[Any, ...]:
-        as_pixels = self.settings.depth != "head"
-        encoder = self.start.encoder
-        return material.read_inputs(encoder, items, as_pixels, self.progress, stage, **options)
-
-    def _examples(self) -> tuple[Examples, set[str]]:
-        encoder, reference, rows = self.start.encoder, self.fitting.reference, self.rows
-        as_pixels, outliers = self.settings.depth != "head", self.sets.outliers
-        if as_pixels:
-            most = material.fits_in_memory(encoder.for_images())
-            if max(len(rows), len(outliers)) > most:
-                log.warning("Training on %s of each set, to fit memory.", text.count(most, "image"))
-            rows = np.array(material.sample(rows.tolist(), most))
-            outliers = material.sample(outliers, most)
-        known, inputs = self.fitting.images.take(rows), reference.features[rows]
-        if as_pixels:
-            inputs = self._read(known.items, "Loading the reference")[0]
-            if len(inputs) < len(rows):
-                raise UserError("The reference changed while it was being read. Try again.")
-        strange, digests = inputs[:0], []
-        if RECIPES[self.settings.recipe].needs_outliers and outliers:
-            barred = self.kept_out | set(self.fitting.images.digests)
-            strange, _, digests = self._read(outliers, "Reading the outliers", without=barred)
-            if not digests:
-                raise UserError(
-                    "No outlier is usable: each is unreadable or also in another set. Remove the "
-                    "set to train on generated outliers."
-                )
-        elif RECIPES[self.settings.recipe].needs_outliers:
-            count = min(max(material.affordable(encoder, 12), 1000 * as_pixels), 4000)
-            strange = material.generated_outliers(
-                encoder, known.items, as_pixels, count, self.progress
-            )
-        examples = Examples(reference.features[rows], reference.labels[rows], inputs, strange)
-        return examples, {*known.digests, *digests}
-
-    @property
-    def _familiar(self) -> Sequence[Item]:
-        """Known images that neither model has learnt from."""
-        return self.sets.known or self.sets.calibration or self.held
-
-    def _watched(self, examples: Examples) -> dict[str, Tensor]:
-        is_cheap = self.settings.depth == "head"
-        most = 500 if is_cheap else min(material.affordable(self.start.encoder, 2), 300)
-        sets = {"known": self._familiar, "novel": self.sets.novel}
+    def _watched(self, run: Run) -> dict[str, Tensor]:
+        data, depth = self.data, run.settings.depth
+        most = 500 if depth == "head" else min(inputs.affordable(data.encoder, 2), 300)
+        sets = {"known": data.sets.known or data.sets.calibration, "novel": data.sets.novel}
         watched = {
-            role: self._read(material.sample(items, most), "Reading a sample")[0]
+            role: data.read(inputs.sample(items, most), depth, "Reading a sample")
             for role, items in sets.items()
             if items
         }
-        watched["outliers"] = examples.outliers[
-            material.sample(range(len(examples.outliers)), most)
-        ]
-        return {role: inputs for role, inputs in watched.items() if len(inputs)}
+        trained_on = {"reference": run.examples.inputs, "outliers": run.examples.outliers}
+        if "known" in watched:
+            del trained_on["reference"]
+        watched |= {
+            r: found[inputs.sample(range(len(found)), most)] for r, found in trained_on.items()
+        }
+        return {role: found for role, found in watched.items() if len(found)}
 
-    def _accuracies(self, trained: Model) -> dict[str, Any]:
-        """Of both models on the same images, clean and with noise: (before, after, images)."""
-        is_apart = self.sets.known or self.sets.calibration
-        models = (self.fitting.model if is_apart else self.start, trained)
-        seen = {*(self.fitting.images.digests if is_apart else ()), *(self.start.trained_on or ())}
-        labelled = [item for item in self._familiar if item.label in trained.classes]
-        encoder, stage, found = self.start.encoder, "Measuring accuracy", {}
-        _, items, _ = material.read_inputs(encoder, labelled, False, self.progress, stage, seen)
-        if not items:
-            return {}
-
-        def measure(items: list[Item], features_by: Callable[[Any], Any]) -> list[Any]:
-            labels = [item.label for item in items]
-            guesses = (m.predictions(m.outputs(features_by(m.encoder))) for m in models)
-            return [*(metrics.accuracy(g, labels, trained.classes) for g in guesses), len(items)]
-
-        found["accuracy"] = measure(
-            items, lambda e: encode(e, items, self.progress, stage).features
+    def _model_of(self, trials: list[Trial], changes: list[Change]) -> Model:
+        (final, *folds), data = trials, self.data
+        model, outliers = final.run.trained_model, len(final.run.examples.outliers)
+        facts = {
+            "base": data.base.name,
+            "images": len(final.train),
+            "held_out": 0 if data.sets.calibration else len(final.known),
+            "outliers": outliers,
+            "generated": bool(outliers and not data.sets.outliers),
+            "check": changes,
+            "kept_share": final.run.share,
+            "attempts": self.attempts,
+        }
+        digests = {data.digests[row] for row in final.train}
+        if outliers:
+            digests.update(data.outliers(final.run.settings.depth).digests)
+        return dataclasses.replace(
+            model,
+            name=f"{data.base.name} + {final.run.recipe.short}",
+            trained_on=None if data.base.trained_on is None else data.base.trained_on | digests,
+            notes=model.notes | facts,
+            folds=tuple(trial.fold_model() for trial in folds),
         )
-        if encoder.takes_images:
-            some = material.sample(items, material.affordable(encoder, 8))
-            pixels, some, _ = material.read_inputs(encoder, some, True)
-            noisy, stage = gaussian_noise(pixels, NOISE), "Measuring accuracy under noise"
-            found["noisy_accuracy"] = measure(
-                some, lambda e: material.features_of(e, noisy, self.progress, stage)
-            )
-        return found
+
+
+def _check(trials: list[Trial], shares: Sequence[float]) -> list[Change]:
+    """Keep the largest share of the training that loses nothing on held-out images, or else the
+    share that loses least. Return what it changes."""
+    tried = {}
+    for share in shares:
+        for trial in trials:
+            trial.run.keep_share(share)
+        tried[share] = pooled([trial.changes() for trial in trials])
+        if not any(change.is_loss for change in tried[share]):
+            return tried[share]
+    least_harmful = max(tried, key=lambda share: min(change.gain for change in tried[share]))
+    for trial in trials:
+        trial.run.keep_share(least_harmful)
+    return tried[least_harmful]
 
 
 @torch.no_grad()
-def _scores(training: Run, watched: dict[str, Tensor]) -> dict[str, np.ndarray]:
-    learner, examples = training.learner, training.examples
-    classes = len(training.model.classes)
-    reference = Reference(examples.features, examples.labels, classes, learner.head)
-    scorer = make_scorer(training.recipe.method or "energy").fit(reference)
+def _scores(run: Run, watched: dict[str, Tensor]) -> dict[str, np.ndarray]:
+    learner, examples = run.learner, run.examples
+    reference = Reference(examples.features, examples.labels, len(run.model.classes), learner.head)
+    scorer = make_scorer(run.recipe.method or "energy").fit(reference)
     return {
-        role: torch.cat([scorer(learner(part)) for part in inputs.split(128)]).cpu().numpy()
-        for role, inputs in watched.items()
+        role: torch.cat([scorer(learner(part)) for part in found.split(128)]).cpu().numpy()
+        for role, found in watched.items()
     }

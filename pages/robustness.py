@@ -2,9 +2,7 @@
 
 import streamlit as st
 
-from ood_engine.corruptions.catalogue import grid
-from ood_engine.robustness.results import DEFAULT_IMAGES
-from ood_engine.workspace.tasks.robustness import LONG, SIZES, Plan
+from ood_engine.workspace.tasks.robustness import SIZES
 from pages.common import state, sweeps
 from pages.views.robustness import damage, dilemma
 
@@ -20,15 +18,15 @@ if not verdicts.known.any():
 if not sweeps.timed(verdicts):
     st.stop()
 
-# As many as let one corruption be swept without asking.
-affordable = Plan(verdicts, grid(["fog"]), DEFAULT_IMAGES).within(LONG).images
-images = heading.selectbox(
+key = state.key(f"images-{verdicts.analysis.id}")
+images = st.session_state[key] = sweeps.images_a_cell(verdicts)
+heading.selectbox(
     "Images a cell",
     SIZES,
-    SIZES.index(affordable),
+    key=key,
+    on_change=lambda: st.session_state.update({state.key("images-a-cell"): st.session_state[key]}),
     help="At most this many known images, and as many novel ones, for each kind of damage.",
     width=150,
-    **state.kept(f"images-{verdicts.analysis.id}"),
 )
 for tab, view in zip(
     st.tabs(list(VIEWS), key="view", on_change="rerun"), VIEWS.values(), strict=True

@@ -4,19 +4,18 @@ from functools import partial
 
 import streamlit as st
 
-from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.figures.training import losses
 from ood_engine.workspace.jobs import runner
 from ood_engine.workspace.jobs.job import Job
-from ood_engine.workspace.study.study import Study
 from ood_engine.workspace.tasks import train
-from ood_engine.workspace.tasks.analysis.request import Finished
 from pages.common import components, editing, state, waiting
-from pages.views.train import form, result
+from pages.views.train import form, improve, result
 
 
-def show_live(job: Job[Finished]) -> None:
+def show_live(job: Job[train.Attempts]) -> None:
+    if attempts := job.published(train.Attempts):
+        improve.attempts_table(attempts.tried)
     if epochs := job.published(train.Epochs):
         left, right = st.columns(2)
         with left:
@@ -34,7 +33,7 @@ study = state.study()
 jobs = {run.id: train.job_of(study, run) for run in study.runs}
 is_busy = any(job.status.active for job in jobs.values())
 st.write("Teach a copy of the model to doubt what it does not know. The original stays as it is.")
-if chosen := form.draw(study, is_busy):
+if chosen := improve.draw(study, is_busy) or form.draw(study, is_busy):
     train.start(study.id, *chosen)
     st.rerun()
 
@@ -43,9 +42,12 @@ for run in reversed(study.runs):
     if job.status.active:
         waiting.watch(job, f"Training {run.name}", partial(show_live, job))
         continue
+    discard = state.action(train.discard, study.id, run.id)
+    if job.done:
+        improve.nothing_better(job.result().tried, run.id, discard)
+        continue
     with st.container(horizontal=True, vertical_alignment="center"):
         waiting.offer_retry(job, f"Training {run.name}")
-        discard = state.action(train.discard, study.id, run.id)
         editing.remove_button("run", run.id, "What it has learnt so far is deleted.", discard)
 if any(job.status.active for job in jobs.values()):
     st.stop()
@@ -57,12 +59,6 @@ if not trained:
     st.stop()
 
 st.subheader("Before and after")
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    ids = list(trained)
-    shown = st.selectbox("Trained model", ids, len(ids) - 1, names.__getitem__, width=320)
-    st.button(
-        f"Use {text.markdown(names[shown])} everywhere",
-        on_click=state.change(Study.use_model, shown),
-        disabled=shown == study.model_id,
-    )
+ids = list(trained)
+shown = st.selectbox("Trained model", ids, len(ids) - 1, names.__getitem__, width=320)
 result.draw(study, study.find_model(shown), trained[shown])

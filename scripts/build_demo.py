@@ -97,9 +97,7 @@ def train_variants(folder: Path) -> None:
     for recipe in VARIANTS:
         model = Retraining(plain, sets, Settings(recipe, "full")).run()
         replace(model, name=VARIANTS[recipe]).save(folder / f"{recipe}.model")
-        print(
-            recipe, *(f"{n} {model.notes[n]}" for n in ("accuracy", "noisy_accuracy")), flush=True
-        )
+        print(recipe, *(f"{n} {model.notes[n]}" for n in ("check", "kept_share")), flush=True)
 
 
 def save(name: str, images: np.ndarray, labels: np.ndarray | None = None) -> None:

@@ -53,17 +53,21 @@ def splits(data: Path, kept_in: Path, model: str, name: str) -> Iterator[Split]:
 def _features(
     data: Path, kept_in: Path, model: str, name: str, part: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    path = kept_in / f"{model}-{name}-{part}.npz"
-    if not path.exists():
-        encoder = load_model(model, _images(data, name, "reference")).encoder
-        images = encode(encoder, _images(data, name, part).items).readable()
-        kept_in.mkdir(parents=True, exist_ok=True)
-        np.savez(path, features=images.features, labels=[i.label or "" for i in images.items])
-    with np.load(path) as arrays:
+    with np.load(feature_file(data, kept_in, model, name, part)) as arrays:
         return arrays["features"], arrays["labels"]
 
 
-def _images(data: Path, name: str, part: str) -> ImageSet:
+def feature_file(data: Path, kept_in: Path, model: str, name: str, part: str) -> Path:
+    path = kept_in / f"{model}-{name}-{part}.npz"
+    if not path.exists():
+        encoder = load_model(model, open_part(data, name, "reference")).encoder
+        images = encode(encoder, open_part(data, name, part).items).readable()
+        kept_in.mkdir(parents=True, exist_ok=True)
+        np.savez(path, features=images.features, labels=[i.label or "" for i in images.items])
+    return path
+
+
+def open_part(data: Path, name: str, part: str) -> ImageSet:
     if name != "cifar":
         return open_images(data / name / part)
     images, labels = read_sheets(data / name, *_CIFAR[part])

@@ -28,7 +28,7 @@ from ood_engine.models.patch_encoder import PatchEncoder
 from ood_engine.models.pictures import reference_quality
 from ood_engine.models.spec import AnyModel, load_model
 from ood_engine.scorers import Reference, Scorer
-from ood_engine.scorers.held_out import HeldOut
+from ood_engine.scorers.held_out import Fold, HeldOut
 from ood_engine.stats import metrics
 
 _FIRST_LOOK = 200
@@ -75,7 +75,11 @@ class Fitting:
                 )
             self.labels = model.predictions(model.outputs(self.images.features)).tolist()
         self.reference = reference_of(model, self.images.features, self.labels)
-        self._model = model
+        # Fold models serve the reference that they were made on, and no other.
+        digests = set(self.images.digests)
+        by_folds = sum(len(twin.held_out & digests) for twin in model.folds)
+        is_other = by_folds <= len(digests - (model.trained_on or set()))
+        self._model = dataclasses.replace(model, folds=()) if is_other else model
 
     @cached_property
     def model(self) -> Model:
@@ -113,8 +117,11 @@ class Fitting:
         return found
 
     def unseen(self) -> np.ndarray:
-        """Return a mask of the images that the model has not learnt from. There must be some."""
+        """Return a mask of the images that the model, or one of its fold models, has not learnt
+        from. There must be some."""
         seen = self._model.trained_on
+        if seen is not None:
+            seen = seen.difference(*(twin.held_out for twin in self._model.folds))
         unseen = np.array([seen is not None and d not in seen for d in self.images.digests])
         if unseen.any():
             return unseen
@@ -124,6 +131,19 @@ class Fitting:
             "reference, which would then look too familiar to set a threshold. Give known "
             f"images that it has not seen as the calibration set (--calibration){vouch}."
         )
+
+    def choose_grouping(
+        self, names: Sequence[str | None] | None, digests: Sequence[str], sample: Encoded | None
+    ) -> Choice:
+        """Decide which images are held out together. `names` of groups follow the `digests`."""
+        self.unseen()  # refuses a model that has seen every image
+        if names is not None:
+            name_of = dict(zip(digests, names, strict=True))
+            names = [name_of[digest] for digest in self.images.digests]
+        features = None if sample is None else torch.as_tensor(self.unfamiliar(sample).features)
+        choice = choose_grouping(self.reference.look_alikes, names, features)
+        self.reference.known_groups = choice.grouping.groups
+        return choice
 
     def unfamiliar(self, images: Encoded) -> Encoded:
         """Return those of `images` that neither the reference nor the model's training holds."""
@@ -212,7 +232,7 @@ def fit(
             "A calibration set fixes the threshold by itself. Leave out either it, or the sample "
             "and the groups."
         )
-    names = None if groups is None else _group_names(reference, groups)
+    names = None if groups is None else group_names(reference, groups)
     progress("Loading the model", 0, 0)
     loaded = load_model(model, reference, calibration, progress)
     if early := _on_a_sample(loaded, reference.items):
@@ -237,15 +257,9 @@ def fit(
     if calibration is not None:
         separate = read(calibration, "calibration", "calibration set").readable()
     else:
-        fitting.unseen()  # refuses a model that has seen every image
-        recent = None if sample is None else fitting.unfamiliar(read(sample, "sample", "sample"))
-        if names is not None:
-            name_of = dict(zip(encoded.digests, names, strict=True))
-            names = [name_of[digest] for digest in fitting.images.digests]
+        recent = None if sample is None else read(sample, "sample", "sample")
         progress("Finding look-alikes", 0, 0)
-        features = None if recent is None else torch.as_tensor(recent.features)
-        choice = choose_grouping(fitting.reference.look_alikes, names, features)
-        fitting.reference.known_groups = choice.grouping.groups
+        choice = fitting.choose_grouping(names, encoded.digests, recent)
 
     progress("Looking for strangers", 0, 0)
     keys = {item.key for item in vouched}
@@ -321,14 +335,44 @@ def _hold_out_reference(
     unseen = fitting.unseen()
     if unseen.sum() > len(strangers.far_rows):
         unseen[strangers.far_rows] = False
-    held_out = HeldOut.cross_fitted(
-        fitting.reference, choice.grouping, unseen, strangers.rows, progress
-    )
+    if fitting.model.folds:
+        held_out = _hold_out_by_fold_models(fitting, choice, unseen, strangers, progress)
+    else:
+        held_out = HeldOut.cross_fitted(
+            fitting.reference, choice.grouping, unseen, strangers.rows, progress
+        )
     assert held_out.rows is not None
     return held_out, fitting.images.take(held_out.rows)
 
 
-def _group_names(reference: ImageSet, groups: Groups) -> list[str | None]:
+def _hold_out_by_fold_models(
+    fitting: Fitting, choice: Choice, unseen: np.ndarray, strangers: Strangers, progress: Progress
+) -> HeldOut:
+    """Let each twin of a trained model score the images that it has held out."""
+    reference, digests, groups = fitting.reference, fitting.images.digests, choice.grouping.groups
+    folds = []
+    for twin in fitting.model.folds:
+        trained_on, held_out = twin.masks(digests)
+        if choice.chosen_by == "names":  # training may not have been told of them
+            held_out &= ~np.isin(groups, groups[trained_on])
+        if not len(held := np.flatnonzero(held_out & unseen)):
+            continue
+        is_tuned = twin.features is not None  # and so has features for its own images only
+        others = np.flatnonzero(trained_on) if is_tuned else choice.grouping.unlike(held)
+        features = twin.features_of(digests, reference.features)
+        seen_by_twin = dataclasses.replace(reference, features=features, own_head=twin.head)
+        if len(others := np.setdiff1d(others, strangers.rows)):
+            folds.append(Fold(seen_by_twin, others, held))
+    if not folds:
+        raise NeedsCalibration(
+            f"{fitting.model.name} has learnt from every one of these groups. Train it again with "
+            "the same groups, or give a calibration set (--calibration)."
+        )
+    return HeldOut([folds], groups, progress)
+
+
+def group_names(reference: ImageSet, groups: Groups) -> list[str | None]:
+    """Return the name of each reference image's group."""
     if isinstance(groups, str):
         return reference.column(groups)
     if len(groups) != len(reference):

@@ -14,18 +14,7 @@ log = logging.getLogger(__name__)
 
 def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_detector_arguments(parser)
-    parser.add_argument(
-        "--sample",
-        type=inputs.images,
-        metavar="DIR",
-        help="recent images, unlabelled and mostly normal, which sharpen the threshold",
-    )
-    parser.add_argument(
-        "--groups",
-        metavar="COLUMN",
-        help="hold out together the reference images that share this column of their list, such "
-        "as a patient, clip or day; `folder` means their subfolder",
-    )
+    add_holding_out_arguments(parser)
     parser.add_argument(
         "--keep-strangers",
         action="store_true",
@@ -52,6 +41,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         lines.append(f"  {name:15}{scorer.summary}")
         lines += [f"{'':19}{key}: {described.help}" for key, described in scorer.options.items()]
     parser.epilog = "\n".join(lines)
+
+
+def add_holding_out_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sample",
+        type=inputs.images,
+        metavar="DIR",
+        help="recent images, unlabelled and mostly normal, which sharpen the threshold",
+    )
+    parser.add_argument(
+        "--groups",
+        metavar="COLUMN",
+        help="hold out together the reference images that share this column of their list, such "
+        "as a patient, clip or day; `folder` means their subfolder",
+    )
 
 
 def option(argument: str) -> tuple[str, float]:

@@ -29,9 +29,10 @@ class Sharing:
 class Outputs(Sharing):
     """What a head makes of a batch: `embedding` (N x D) and `logits` (N x classes)."""
 
-    def __init__(self, embedding: Tensor, logits: Tensor) -> None:
+    def __init__(self, embedding: Tensor, logits: Tensor, features: Tensor | None = None) -> None:
         super().__init__()
         self.embedding, self.logits = embedding, logits
+        self.features = embedding if features is None else features  # what the head received
         # N x rows x columns: how far each patch lies from the reference, if a scorer asked.
         self.patch_distances: Tensor | None = None
 
@@ -53,6 +54,7 @@ class Head(nn.Module):
 
     kind: ClassVar[str]
     classifier: nn.Linear | None  # logits = classifier(embedding), where that is known
+    learns_embedding: ClassVar[bool] = False  # False if the embedding is the features themselves
 
     def __init_subclass__(cls) -> None:
         HEADS.add(cls.kind, cls)
@@ -67,7 +69,7 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Outputs:
         assert self.classifier is not None
         embedding = self.embed(features)
-        return Outputs(embedding, self.classifier(embedding))
+        return Outputs(embedding, self.classifier(embedding), features)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": self.kind, "arguments": self.arguments}
@@ -107,6 +109,7 @@ class MlpHead(Head):
     """A ReLU layer beside the standardised features. The classifier reads both."""
 
     kind = "mlp"
+    learns_embedding = True
     classifier: nn.Linear
     centre: Tensor
     spread: Tensor
@@ -142,6 +145,7 @@ class NdccHead(Head):
     """
 
     kind = "ndcc"
+    learns_embedding = True
     classifier: nn.Linear
 
     def __init__(

@@ -11,6 +11,7 @@ from torch import nn
 
 from ood_engine.data.deep import Levels
 from ood_engine.models.encoder import Encoder, restore_encoder
+from ood_engine.models.fold_model import FoldModel
 from ood_engine.models.heads import Head, Outputs, restore_head
 from ood_engine.storage import bundle
 from ood_engine.storage.bundle import Tensors
@@ -30,6 +31,8 @@ class Model:
     probed: bool = False
     # How the model came to be, as plain JSON. `method` names the scorer it was trained for.
     notes: dict[str, Any] = field(default_factory=dict)
+    # If it has learnt from its whole reference: the twins that score that reference in its place.
+    folds: tuple[FoldModel, ...] = ()
 
     @property
     def white(self) -> Levels | None:
@@ -61,11 +64,14 @@ class Model:
             "classes": list(self.classes),
             "probed": self.probed,
             "notes": self.notes,
+            "folds": [fold.describe() for fold in self.folds],
         }
 
     def tensors(self) -> Tensors:
         head = self.head.state_dict() if self.head else {}
         tensors = bundle.nest("encoder", self.encoder.tensors()) | bundle.nest("head", head)
+        for number, fold in enumerate(self.folds):
+            tensors |= bundle.nest(f"folds.{number}", fold.tensors())
         if self.trained_on is not None:
             tensors["trained_on"] = bundle.pack_digests(self.trained_on)
         return tensors
@@ -87,6 +93,10 @@ class Model:
             trained_on=None if seen is None else bundle.unpack_digests(seen),
             probed=description["probed"],
             notes=description["notes"],
+            folds=tuple(
+                FoldModel.restore(fold, bundle.unnest(f"folds.{number}", tensors), encoder.device)
+                for number, fold in enumerate(description.get("folds", []))
+            ),
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:

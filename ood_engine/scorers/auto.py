@@ -3,6 +3,9 @@
 Each of them fails on some images, and seldom where the others do. The Mahalanobis distance grows
 with the square of a step away from the reference and the logits only in proportion to it, so what
 lies far from everything is flagged however sure the classifier is.
+
+A trained head bends the embedding towards the outliers that it saw, which can hide other ones. So
+the blend is then taken on the encoder's own features, and the recipe's score is added to it.
 """
 
 import math
@@ -10,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ood_engine.models.heads import Outputs
@@ -25,7 +29,8 @@ BY_CLASS = ("rmds", "energy", "fdbd")
 # share is the logarithm of their number, up to a limit. That is lower for a network's own
 # classifier, which is sure of itself even on strangers.
 _MOST_SHARES_OF_PROBE, _MOST_SHARES_OF_OWN_HEAD = 2.0, 1.0
-_TRAINED_SHARES = 2.0  # more for the scorer that a recipe trained for
+_TRAINED_SHARE = 1 / 6  # of the whole, for the scorer that a recipe trained for
+_PROBED = "probed"  # a setting: the members judge the features under a probe, not the model's head
 
 
 class Auto(Scorer):
@@ -47,50 +52,76 @@ class Auto(Scorer):
         return self._members
 
     def learn(self, reference: Reference) -> Tensors:
+        state: Tensors = {}
+        if self.settings.get(_PROBED):
+            if "weights" not in self.settings:
+                reference.probed.held_out = HeldOut.of(reference).probed()
+            reference = reference.probed
+            state = bundle.nest("probe", reference.classifier)
         if "weights" not in self.settings:
             self.settings |= _blend(reference)
         self._members = [
             Scorer.restore(member, {}).refit(reference) for member in self.settings["members"]
         ]
-        states = (bundle.nest(member.name, member.state) for member in self._members)
-        return {key: tensor for state in states for key, tensor in state.items()}
+        for member in self._members:
+            state |= bundle.nest(member.name, member.state)
+        return state
 
     def score(self, outputs: Outputs) -> Tensor:
+        if self.settings.get(_PROBED):
+            logits = F.linear(
+                outputs.features, self.state["probe.weight"], self.state["probe.bias"]
+            )
+            outputs = Outputs(outputs.features, logits)
         weighted = zip(self.settings["weights"], self.members, strict=True)
         return torch.stack([weight * member(outputs) for weight, member in weighted]).sum(dim=0)
 
     def score_fold(self, fold: Fold) -> np.ndarray:
+        fold = fold.probed if self.settings.get(_PROBED) else fold
         return np.dot(self.settings["weights"], [fold.scores(member) for member in self.members])
 
     def explain(self) -> str:
-        *others, last = (SCORERS[member["name"]].title for member in self.settings["members"])
+        names = [member["name"] for member in self.settings["members"]]
+        if names[0] == self.name:
+            names = [
+                member["name"] for member in self.settings["members"][0]["settings"]["members"]
+            ]
+        *others, last = (SCORERS[name].title for name in names)
         chosen = f"a blend of {', '.join(others)} and {last}" if others else last
         if trained_for := self.settings.get("trained_for"):
-            return (
-                f"Chose {SCORERS[trained_for].title}, which it was trained for, to lead {chosen}."
+            chosen += (
+                f", with more weight on {SCORERS[trained_for].title}, which it was trained for"
             )
         return f"Uses {chosen}."
 
 
 def _blend(reference: Reference) -> dict[str, Any]:
     """Return the members that suit the reference, each weighted by its held-out spread."""
-    most = _MOST_SHARES_OF_PROBE if reference.own_head is None else _MOST_SHARES_OF_OWN_HEAD
-    by_class = min(math.log(max(reference.classes, 2)), most)
-    shares = dict.fromkeys(DISTANCES, 1.0) | dict.fromkeys(BY_CLASS, by_class)
-    shares = {name: share for name, share in shares.items() if not SCORERS[name].why_not(reference)}
+    shares = {Auto.name: 1.0} if reference.head.learns_embedding else _usual_shares(reference)
     if trained_for := reference.trained_for:
-        shares[trained_for] = shares.get(trained_for, 0.0) + _TRAINED_SHARES
-    members = [SCORERS[name]().refit(reference) for name in shares]
+        extra = sum(shares.values()) * _TRAINED_SHARE / (1 - _TRAINED_SHARE)
+        shares[trained_for] = shares.get(trained_for, 0.0) + extra
+    members = [SCORERS[name]() for name in shares]
+    if Auto.name in shares:
+        members[0].settings[_PROBED] = True
+    fitted = [member.refit(reference) for member in members]
     # On its own reference kNN has no spread at all, and would swamp the rest.
-    spreads = [_spread(scores) for scores in HeldOut.of(reference).scores(members)]
+    spreads = [_spread(scores) for scores in HeldOut.of(reference).scores(fitted)]
     return {
-        "members": [member.describe() for member in members],
+        "members": [member.describe() for member in fitted],
         "weights": [
             share / sum(shares.values()) / spread
             for share, spread in zip(shares.values(), spreads, strict=True)
         ],
         "trained_for": reference.trained_for,
     }
+
+
+def _usual_shares(reference: Reference) -> dict[str, float]:
+    most = _MOST_SHARES_OF_PROBE if reference.own_head is None else _MOST_SHARES_OF_OWN_HEAD
+    by_class = min(math.log(max(reference.classes, 2)), most)
+    shares = dict.fromkeys(DISTANCES, 1.0) | dict.fromkeys(BY_CLASS, by_class)
+    return {name: share for name, share in shares.items() if not SCORERS[name].why_not(reference)}
 
 
 def _spread(scores: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """Scores of known images by scorers that were not fitted on them."""
 
+import copy
 import json
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -60,6 +61,11 @@ class Fold:
         self.predicted = outputs.logits.argmax(dim=1)
         return outputs
 
+    @cached_property
+    def probed(self) -> "Fold":
+        """The same fold under a probe, in place of the model's own head."""
+        return Fold(self._reference.probed, self.fit_rows, self.held_rows, self._features)
+
     def scores(self, scorer: "Scorer") -> np.ndarray:
         """Return the held-out images' scores. They are computed once, whoever asks."""
         key = json.dumps(scorer.describe())
@@ -71,6 +77,8 @@ class Fold:
         """Free the fold's copy of the reference. Its head and its scores are kept."""
         for name in ("fitted_on", "outputs"):
             self.__dict__.pop(name, None)
+        if "probed" in self.__dict__:
+            self.probed.release()
 
 
 class HeldOut:
@@ -141,6 +149,12 @@ class HeldOut:
                 splits[-1].append(Fold(reference, trusted if len(trusted) else others, held))
                 scored += len(held)
         return cls(splits, grouping.groups, progress)
+
+    def probed(self) -> "HeldOut":
+        """Return the same folds under probes, in place of the model's own head."""
+        other = copy.copy(self)
+        other.splits = [[fold.probed for fold in folds] for folds in self.splits]
+        return other
 
     def scores(self, scorers: Sequence["Scorer"]) -> list[np.ndarray]:
         """Return each scorer's held-out scores, averaged over the splits."""

@@ -72,6 +72,12 @@ class Reference(Sharing):
         assert layer is not None
         return {"weight": layer.weight.detach(), "bias": layer.bias.detach()}
 
+    @cached_property
+    def probed(self) -> "Reference":
+        """The same features under a probe, in place of the model's own head."""
+        classes = max(self.classes, int(self.labels.max()) + 1)
+        return replace(self, classes=classes, own_head=None, trained_for=None)
+
     def subset(self, rows: np.ndarray) -> "Reference":
         """Return the same model on fewer images. A probe is fitted afresh."""
         chosen = torch.as_tensor(rows, device=self.labels.device)

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ood_engine.common import text
 
 Evaluation = Mapping[str, Any]  # in the form that `evaluate` returns
 NOISE = 15  # the standard deviation, of 255, under which accuracy is measured
-_ACCURACIES = {"accuracy": "accuracy", "noisy_accuracy": f"accuracy under noise (σ = {NOISE})"}
+ACCURACY, NOISY_ACCURACY = "accuracy", f"accuracy under noise (σ = {NOISE})"
+HIDDEN_CLASSES, HELD_OUT_OUTLIERS = "AUROC on hidden classes", "AUROC on held-out outliers"
+POINT = 0.01
 
 
 class Change(NamedTuple):
-    """Of a share that ought to be high, measured on `images`."""
+    """A share that ought to be high, before and after, as measured on a number of `images`."""
 
     what: str
     before: float
@@ -21,23 +24,67 @@ class Change(NamedTuple):
     images: int
 
     @property
+    def gain(self) -> float:
+        return float(self.after - self.before)
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether it fell by more than a point, be that by chance or not."""
+        return self.gain < -POINT
+
+    @property
     def direction(self) -> int:
         """0 within a point, or within the largest standard error that so few images can have."""
-        margin = max(0.01, 0.5 / self.images**0.5)
-        return (self.after - self.before > margin) - (self.before - self.after > margin)
+        margin = max(POINT, 0.5 / self.images**0.5)
+        return (self.gain > margin) - (self.gain < -margin)
 
     def __str__(self) -> str:
         return f"{self.what} from {text.percent(self.before)} to {text.percent(self.after)}"
 
 
-def accuracy_changes(notes: Mapping[str, Any]) -> list[Change]:
-    """From the notes of a trained model."""
-    return [Change(what, *notes[key]) for key, what in _ACCURACIES.items() if key in notes]
+class Attempt(NamedTuple):
+    """A recipe and depth that Improve has validated. It has no changes if time ran out."""
+
+    recipe: str
+    depth: str
+    changes: list[Change]
 
 
-def detection_changes(before: Evaluation, after: Evaluation) -> list[Change]:
-    """Catches are compared at equal false alarms, or a lower threshold would pass for progress."""
+def checked_changes(notes: Mapping[str, Any]) -> list[Change]:
+    """Return what was measured on held-out images when the model with these notes was trained."""
+    if "check" in notes:
+        return [Change(*fields) for fields in notes["check"]]
+    names = {"accuracy": ACCURACY, "noisy_accuracy": NOISY_ACCURACY}  # as format 1 has them
+    return [Change(what, *notes[key]) for key, what in names.items() if key in notes]
+
+
+def attempts(notes: Mapping[str, Any]) -> list[Attempt]:
+    """Return what Improve tried before it chose the model with these notes."""
+    stored = notes.get("attempts", [])
+    return [Attempt(recipe, depth, [Change(*c) for c in each]) for recipe, depth, each in stored]
+
+
+def why_unchanged(tried: Sequence[Attempt]) -> str:
+    """Say why Improve has kept the original model."""
+    if not tried:
+        return (
+            "The model stays as it is, since there is nothing to tell a better one by. That takes "
+            "a set of outliers, or a pretrained model and three classes or more to hide in turn."
+        )
+    words = "The model stays as it is, since no recipe did clearly better on validation images."
+    if skipped := sum(not attempt.changes for attempt in tried):
+        words += f" The time did not do for {skipped} of the {len(tried)}: allow more minutes."
+    return words
+
+
+def evaluated_changes(before: Evaluation, after: Evaluation) -> list[Change]:
+    """Compare two evaluations, by one method on the same images.
+
+    Catches are compared at equal false alarms, or a lower threshold would pass for progress.
+    """
     changes = []
+    if None not in (before.get("accuracy"), after.get("accuracy")):
+        changes.append(Change(ACCURACY, before["accuracy"], after["accuracy"], after["images"]))
     if after["images"] and before["images"]:
         old, new = (1 - each["false_alarm_rate"] for each in (before, after))
         changes.append(Change("familiar images let through", old, new, after["images"]))
@@ -53,8 +100,14 @@ def detection_changes(before: Evaluation, after: Evaluation) -> list[Change]:
     return changes
 
 
+def noisy_change(before: pd.DataFrame, after: pd.DataFrame) -> Change:
+    """Compare the tables of two sweeps whose one condition is `NOISE`."""
+    old, new = (float(table.accuracy.iat[0]) for table in (before, after))
+    return Change(NOISY_ACCURACY, old, new, int(after.known_images.iat[0]))
+
+
 def verdict(changes: Sequence[Change]) -> tuple[str, bool]:
-    """In plain words, and whether anything got worse."""
+    """Return the changes in plain words, and whether anything got worse."""
     better = "; ".join(str(change) for change in changes if change.direction > 0)
     worse = "; ".join(str(change) for change in changes if change.direction < 0)
     if better and worse:
@@ -67,13 +120,16 @@ def verdict(changes: Sequence[Change]) -> tuple[str, bool]:
 
 
 def provenance(notes: Mapping[str, Any]) -> str:
-    """What a trained model learnt from."""
+    """Say what a trained model has learnt from."""
     words = f"Trained on {text.count(notes['images'], 'reference image')}"
     if notes["outliers"]:
         noun = "generated outlier" if notes["generated"] else "outlier"
         words += f" and {text.count(notes['outliers'], noun)}"
     if notes["held_out"]:
         words += f"; {notes['held_out']:,} more were held out to set its threshold"
-    if notes["held_out"] > notes["images"] / 3:
-        words += ". Learning from so few costs accuracy: with a calibration set, all would train"
+    if (share := notes.get("kept_share", 1)) < 1:
+        words += (
+            f". In full the training cost more than a point on held-out images, so only "
+            f"{text.percent(share)} of its change to the weights is kept"
+        )
     return f"{words}."

@@ -1,4 +1,4 @@
-"""Random shifts, zooms and mirror images of a whole batch, on its device."""
+"""Random changes to a whole batch, on its device."""
 
 import torch
 import torch.nn.functional as F
@@ -28,3 +28,16 @@ def augment(pixels: Tensor, shift: float, flip: bool) -> Tensor:
     grid = torch.stack(torch.broadcast_tensors(across[:, None, :], down[:, :, None]), dim=3)
     mode = "bicubic" if is_large else "nearest"  # no blur where pixels are few
     return F.grid_sample(pixels.float(), grid, mode, "reflection", align_corners=False)
+
+
+def drop_patches(tokens: Tensor, prefix: int) -> Tensor:
+    """Keep the `prefix` tokens of each image and a random quarter of its patches.
+
+    A transformer's tokens already know their places, so this is PatchDropout (Liu et al., 2023).
+    It stands in for `augment` past the frozen blocks, and makes a step several times faster.
+    """
+    count, length, width = tokens.shape
+    order = torch.rand(count, length, device=tokens.device)
+    order[:, :prefix] = torch.arange(-prefix, 0, device=tokens.device)
+    kept = order.argsort(dim=1)[:, : prefix + max(1, (length - prefix) // 4)]
+    return tokens.gather(1, kept[:, :, None].expand(-1, -1, width))

@@ -6,23 +6,34 @@ import dataclasses
 import torch
 from torch import Tensor, nn
 
-from ood_engine.common.device import fast_dtype
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.heads import Head, Outputs
 from ood_engine.models.model import Model
-
-_BLOCKS_SHARE = 1 / 3
+from ood_engine.training.frozen_blocks import feeding, first_tuned_parameter
+from ood_engine.training.precision import autocast, training_dtype
 
 
 class Learner(nn.Module):
-    """Takes features at depth `head`, and otherwise pixels in 0..255."""
+    """Takes features at depth `head`, and otherwise pixels in 0..255.
+
+    With the name of a `first_tuned` block, it takes that block's input in place of pixels.
+    """
 
     gain: Tensor
     offset: Tensor
+    no_images: Tensor
 
-    def __init__(self, model: Model, head: Head, depth: str, freeze_norm: bool = True) -> None:
+    def __init__(
+        self,
+        model: Model,
+        head: Head,
+        depth: str,
+        freeze_norm: bool = True,
+        first_tuned: str | None = None,
+    ) -> None:
         super().__init__()
         self.network: nn.Module | None = None
+        self.first_tuned = first_tuned
         self._updates_statistics = not freeze_norm
         self.dtype, self.layout = torch.float32, torch.contiguous_format
         if depth != "head":
@@ -31,20 +42,15 @@ class Learner(nn.Module):
         self.to(model.encoder.device).eval()
 
     def _adopt(self, encoder: ImageEncoder, depth: str) -> None:
-        # A user's own module may assume plain layout and full precision.
-        if encoder.architecture.library != "custom":
+        if encoder.architecture.library != "custom":  # a user's own may assume the plain layout
             self.layout = torch.channels_last
-            # bfloat16 has the range of float32, so gradients need no scaling.
-            on_gpu = encoder.device.type == "cuda" and _has_bfloat16(encoder.device)
-            fast = fast_dtype(encoder.device)
-            if fast == torch.bfloat16 or (on_gpu and fast != torch.float32):
-                self.dtype = torch.bfloat16
+        self.dtype = training_dtype(encoder)
         self.network = copy.deepcopy(encoder.network).to(memory_format=self.layout)
-        parameters = list(self.network.parameters())
-        layers = [number for number, p in enumerate(parameters) if p.ndim > 1] or [0]
-        first = layers[-max(1, round(len(layers) * _BLOCKS_SHARE))] if depth == "blocks" else 0
-        for number, parameter in enumerate(parameters):
+        first = first_tuned_parameter(self.network, self.first_tuned) if depth == "blocks" else 0
+        for number, parameter in enumerate(self.network.parameters()):
             parameter.requires_grad_(number >= first)
+        no_images = torch.empty(0, *encoder.preprocessing.input_shape)
+        self.register_buffer("no_images", no_images, persistent=False)
         black, white = encoder.preprocessing.normalise(torch.tensor([0, 255]).view(2, 1, 1, 1))
         self.register_buffer("offset", black, persistent=False)
         self.register_buffer("gain", (white - black) / 255, persistent=False)
@@ -65,16 +71,23 @@ class Learner(nn.Module):
         return self._updates_statistics and self.network is not None
 
     def forward(self, inputs: Tensor) -> Outputs:
+        return self.head(self.features(inputs))
+
+    def features(self, inputs: Tensor) -> Tensor:
+        """Return what the head receives."""
         if self.network is None:
-            return self.head(inputs)
-        inputs = torch.addcmul(self.offset, inputs, self.gain).contiguous(memory_format=self.layout)
-        is_mixed = self.dtype != torch.float32
-        with torch.autocast(inputs.device.type, torch.bfloat16, is_mixed, cache_enabled=False):
-            features = self.network(inputs)
-        return self.head(features.flatten(1).float())
+            return inputs
+        with autocast(inputs.device, self.dtype):
+            if self.first_tuned is None:
+                images = torch.addcmul(self.offset, inputs, self.gain)
+                features = self.network(images.contiguous(memory_format=self.layout))
+            else:
+                with feeding(self.network, self.first_tuned, inputs):
+                    features = self.network(self.no_images)
+        return features.flatten(1).float()
 
     def into(self, model: Model) -> Model:
-        """`model` with this learner's weights."""
+        """Return `model` with this learner's weights."""
         encoder = model.encoder
         if self.network is not None:
             encoder = encoder.for_images()
@@ -84,9 +97,4 @@ class Learner(nn.Module):
                 encoder.architecture, network, encoder.preprocessing, encoder.device
             )
         head = copy.deepcopy(self.head).eval()
-        return dataclasses.replace(model, encoder=encoder, head=head, probed=False)
-
-
-def _has_bfloat16(gpu: torch.device) -> bool:
-    with torch.cuda.device(gpu):  # PyTorch answers for the current GPU
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return dataclasses.replace(model, encoder=encoder, head=head, probed=False, folds=())

@@ -120,13 +120,16 @@ class Loop:
     def _resume(self, checkpoint: Path) -> History:
         description, tensors = bundle.read(checkpoint, "checkpoint")
         self.module.load_state_dict(bundle.unnest("module", tensors))
-        stored = self.optimiser.state_dict()
-        parameters = _parameters(self.optimiser)
+        stored, parameters = self.optimiser.state_dict(), _parameters(self.optimiser)
         for name, tensor in bundle.unnest("optimiser", tensors).items():
             number, _, key = name.partition(".")
+            like = parameters[int(number)] if int(number) < len(parameters) else None
+            if like is None or (tensor.ndim and tensor.shape != like.shape):
+                # It was tuning other layers, as on another device. Only its weights carry over.
+                return description["history"]
             # Fused optimisers assume that state is laid out in memory as its parameter is.
-            if tensor.ndim > 1 and tensor.shape == parameters[int(number)].shape:
-                tensor = torch.empty_like(parameters[int(number)]).copy_(tensor)
+            if tensor.ndim > 1:
+                tensor = torch.empty_like(like).copy_(tensor)
             stored["state"].setdefault(int(number), {})[key] = tensor
         self.optimiser.load_state_dict(stored)
         return description["history"]

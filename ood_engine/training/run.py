@@ -13,7 +13,7 @@ from ood_engine.common.device import is_out_of_memory
 from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError
 from ood_engine.models.model import Model
-from ood_engine.training.augment import augment
+from ood_engine.training.augment import augment, drop_patches
 from ood_engine.training.graphs import Step
 from ood_engine.training.learner import Learner
 from ood_engine.training.loop import History, Loop, cosine, seeded
@@ -27,19 +27,30 @@ _GRAPHABLE = ("Sequential", "ResNet", "VisionTransformer")
 
 
 class Run:
-    """Trains a copy of `model`, which must have a head."""
+    """Trains a copy of `model`, which must have a head.
 
-    def __init__(self, model: Model, examples: Examples, settings: Settings) -> None:
+    If the examples have passed through the frozen blocks, `first_tuned` names the next block.
+    """
+
+    def __init__(
+        self, model: Model, examples: Examples, settings: Settings, first_tuned: str | None = None
+    ) -> None:
         assert model.head is not None
         self.model, self.examples = model, examples
         self.settings = settings = settings.completed(model)
         recipe = RECIPES[settings.recipe]
         with seeded(settings.seed):
             head = recipe.head_for(model.head, examples, settings.depth, settings.options)
-            self.learner = Learner(model, head, settings.depth, bool(settings.freeze_norm))
+            self.learner = Learner(
+                model, head, settings.depth, bool(settings.freeze_norm), first_tuned
+            )
             self.recipe = recipe(self.learner, examples, settings.options)
         self.epochs = settings.epochs or 0
         self.optimiser = self._optimiser()
+        self.history: History = []
+        self.share = 1.0  # of the change in the weights that is kept
+        self._at_start = self._changing()
+        self._at_end = self._at_start
 
     def finish(
         self,
@@ -60,17 +71,34 @@ class Run:
         )
         try:
             with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-                history = loop.run(after_epoch, progress, checkpoint)
+                self.history = loop.run(after_epoch, progress, checkpoint)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
             advice = f"Choose a batch below {self.settings.batch}, or a shallower depth."
             raise UserError(f"There is too little memory for this run. {advice}") from error
+        self._at_end = self._changing()
+        return self.trained_model
+
+    @torch.no_grad()
+    def keep_share(self, share: float) -> None:
+        """Move the weights back towards the start, as WiSE-FT does (Wortsman et al., 2022)."""
+        self.share, state = share, self.learner.state_dict()
+        for name, start in self._at_start.items():
+            state[name].copy_(start.lerp(self._at_end[name], share))
+
+    def _changing(self) -> dict[str, Tensor]:
+        frozen = {name for name, p in self.learner.named_parameters() if not p.requires_grad}
+        state = self.learner.state_dict().items()
+        return {n: t.clone() for n, t in state if t.is_floating_point() and n not in frozen}
+
+    @property
+    def trained_model(self) -> Model:
         used = dataclasses.replace(self.settings, options=self.recipe.settings)
         notes: dict[str, Any] = {
             "recipe": self.recipe.name,
             "settings": dataclasses.asdict(used),
-            "history": history,
+            "history": self.history,
         }
         if self.recipe.method:
             notes["method"] = self.recipe.method
@@ -91,16 +119,25 @@ class Run:
         return list(zip(rows(len(known), sizes[0]), rows(len(outliers), sizes[1]), strict=True))
 
     def _step(self, update: Update) -> Step:
-        examples, settings = self.examples, self.settings
+        examples = self.examples
 
         def step(known_rows: Tensor, outlier_rows: Tensor) -> Terms:
             inputs = torch.cat([examples.inputs[known_rows], examples.outliers[outlier_rows]])
-            if settings.depth != "head":
-                inputs = augment(inputs, settings.shift, settings.flip)
+            inputs = self._augmented(inputs)
             known, outliers = inputs.split([len(known_rows), len(outlier_rows)])
             return update(self.optimiser, Batch(known, examples.labels[known_rows], outliers))
 
         return step
+
+    def _augmented(self, inputs: Tensor) -> Tensor:
+        network: Any = self.learner.network
+        if network is None:
+            return inputs
+        if self.learner.first_tuned is None:
+            return augment(inputs, self.settings.shift, self.settings.flip)
+        if type(network).__module__ == "timm.models.vision_transformer":
+            return drop_patches(inputs, network.num_prefix_tokens)
+        return inputs
 
     def _optimiser(self) -> torch.optim.Optimizer:
         network, rate = self.learner.network, self.settings.learning_rate or 0.0

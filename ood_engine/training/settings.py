@@ -1,6 +1,7 @@
 """What a user chooses for a training run, and the defaults that follow the model."""
 
 import dataclasses
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,11 +18,13 @@ DEPTHS = {
     "blocks": "The head and the last third of the network.",
     "full": "The whole network. For a large one, use a GPU.",
 }
+DEPTH_TITLES = {"head": "Head only", "blocks": "Last blocks", "full": "Whole network"}
+IMPROVE = "auto"  # in place of a recipe: search for the best recipe and depth
 
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves a setting to `completed`."""
+    """The settings of a run. Those that are None get defaults that follow the model."""
 
     recipe: str = "energy"
     depth: str = "head"
@@ -34,10 +37,12 @@ class Settings:
     flip: bool = True
     freeze_norm: bool | None = None  # keep BatchNorm's statistics as they are
     options: dict[str, Any] = field(default_factory=dict)  # of the recipe
+    check: bool = True  # take back part of the training if held-out images show a loss
+    minutes: float = 8  # that the recipe `auto` may take
 
     def __post_init__(self) -> None:
         for what, chosen, offered in (
-            ("recipe", self.recipe, RECIPES),
+            ("recipe", self.recipe, [*RECIPES, IMPROVE]),
             ("depth", self.depth, DEPTHS),
         ):
             if chosen not in offered:
@@ -48,17 +53,29 @@ class Settings:
             ("seed", 0, 2**32),
             ("batch", 2, 10_000),
             ("shift", 0, 0.2),
+            ("minutes", 0.01, 10_000),
         ]:
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), low, high)
-        recipe = RECIPES[self.recipe]
-        check_options(recipe.title, recipe.options, self.options)
+        if self.recipe != IMPROVE:
+            recipe = RECIPES[self.recipe]
+            check_options(recipe.title, recipe.options, self.options)
+        elif self.options or self.depth != "head" or self.learning_rate is not None:
+            raise UserError(
+                f"The recipe {IMPROVE} chooses the depth, the learning rate and the options by "
+                "itself. Leave them out, or name a recipe."
+            )
+
+    @property
+    def title(self) -> str:
+        return f"{RECIPES[self.recipe].title}, {DEPTH_TITLES[self.depth].lower()}"
 
     def uses_sgd(self, model: Model) -> bool:
-        """The papers' optimiser, for networks like theirs. Heads and large networks get AdamW."""
+        """Return whether the network is like the papers', and so gets their SGD, not AdamW."""
         return self.depth != "head" and model.encoder.for_images().preprocessing.size <= SMALL_IMAGE
 
     def completed(self, model: Model) -> "Settings":
+        """Return these settings with every default filled in for `model`."""
         if self.depth != "head" and not model.encoder.takes_images:
             raise UserError("Precomputed features have no network to tune. Use the depth `head`.")
         recipe, on_cpu = RECIPES[self.recipe], model.encoder.device.type == "cpu"
@@ -88,8 +105,17 @@ class Settings:
 
 
 def parse_option(name: str, typed: str) -> float | list[float]:
+    """Read one number, or several that commas, semicolons or spaces separate."""
+    parts = re.split(r"\s*[,;]\s*|\s+", typed.strip())
+    # As in 0,01 or 1,5. Only a list such as 0.01,0.1 has a comma between digits for another reason.
+    words = re.split(r"[,;]?\s+|;", typed)
+    if any(re.fullmatch(r"[-+]?\d+(,\d+)+", word) for word in words):
+        raise UserError(
+            f"{name}: {typed!r} could be read in two ways. Write decimals with a point, such as "
+            "0.01, and put a space after a comma that separates numbers."
+        )
     try:
-        numbers = [float(part) for part in typed.split(",")]
+        numbers = [float(part) for part in parts]
     except ValueError:
         raise UserError(f"{name} takes numbers, such as 0.5; got {typed!r}.") from None
     return numbers if len(numbers) > 1 else numbers[0]

@@ -6,6 +6,8 @@ from typing import Any
 import streamlit as st
 
 from ood_engine.common import text
+from ood_engine.corruptions.catalogue import grid
+from ood_engine.robustness.results import DEFAULT_IMAGES
 from ood_engine.workspace.jobs import runner
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.results.verdicts import StudyVerdicts
@@ -40,6 +42,13 @@ def so_far(plan: Plan, title: str) -> Plan | None:
             break
         best = stage
     return best
+
+
+def images_a_cell(verdicts: StudyVerdicts) -> int:
+    """Return the sample size chosen on Robustness, or else as many as let one corruption be swept
+    without asking. The model must have been `timed`."""
+    usual = Plan(verdicts, grid(["fog"]), DEFAULT_IMAGES).within(sweeps.LONG).images
+    return st.session_state.get(state.key("images-a-cell"), usual)
 
 
 def timed(verdicts: StudyVerdicts) -> bool:

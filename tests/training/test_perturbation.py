@@ -7,10 +7,10 @@ from torch import nn
 from ood_engine.models.heads import LinearHead
 from ood_engine.training.losses import regret, uniformity
 from ood_engine.training.perturbation import matrices, perturbed, steepest
+from ood_engine.training.perturbed_model import PerturbedModel
 from ood_engine.training.recipes.base import Batch
 from ood_engine.training.run import Run
 from ood_engine.training.settings import Settings
-from ood_engine.training.stress import Stress
 from tests.training import setups
 
 
@@ -77,24 +77,26 @@ def on_pixels():
 @pytest.mark.parametrize("layers", ["all", "early", "late", "head"])
 def test_the_worst_direction_raises_regret_more_than_a_random_one(on_pixels, layers):
     model, examples = on_pixels
-    stress = Stress(model, examples.outliers, layers)
-    worst, random = stress.worst(), stress.random()
+    perturbable = PerturbedModel(model, examples.outliers, layers)
+    worst, random = perturbable.worst(), perturbable.random()
     with torch.no_grad():
-        unperturbed = stress.learner(examples.outliers.float()).logits
-    assert torch.equal(stress.outputs(worst, 0).logits, unperturbed)
+        unperturbed = perturbable.learner(examples.outliers.float()).logits
+    assert torch.equal(perturbable.outputs(worst, 0).logits, unperturbed)
     for strength in 1e-4, 1e-3:
-        raised, by_chance = (regret(stress.outputs(d, strength).logits) for d in (worst, random))
+        raised, by_chance = (
+            regret(perturbable.outputs(d, strength).logits) for d in (worst, random)
+        )
         assert raised > max(by_chance, regret(unperturbed))
 
 
 def test_equivalent_images_give_the_perturbed_response(on_pixels):
     model, examples = on_pixels
-    stress, image = Stress(model, examples.outliers[:1], "all"), examples.outliers[0]
-    direction, strengths = stress.worst(), [1e-3, 1e-2]
-    images, achieved = stress.equivalents(image, direction, strengths)
-    targets = torch.cat([stress.outputs(direction, strength).logits for strength in strengths])
-    misses = (stress.learner(images).logits - targets).norm(dim=1)
-    assert (misses < 0.1 * (stress.outputs(direction, 0).logits - targets).norm(dim=1)).all()
+    perturbable, image = PerturbedModel(model, examples.outliers[:1], "all"), examples.outliers[0]
+    direction, strengths = perturbable.worst(), [1e-3, 1e-2]
+    images, achieved = perturbable.equivalents(image, direction, strengths)
+    targets = torch.cat([perturbable.outputs(direction, strength).logits for strength in strengths])
+    misses = (perturbable.learner(images).logits - targets).norm(dim=1)
+    assert (misses < 0.1 * (perturbable.outputs(direction, 0).logits - targets).norm(dim=1)).all()
     assert achieved.min() > 0.9 and images.min() >= 0 and images.max() <= 255
     small, large = (images - image).flatten(1).norm(dim=1)
     assert 0 < small < large

@@ -113,7 +113,18 @@ def test_bad_settings_are_named(settings, message):
 
 
 def test_options_are_read_from_text():
-    assert [parse_option("x", typed) for typed in ("1e-2", "1, 2")] == [0.01, [1, 2]]
+    typed = ("1e-2", "1, 2", "0.01,0.1", "0.5; 1", "1 2", "0,0.1")
+    assert [parse_option("x", t) for t in typed] == [
+        0.01,
+        [1, 2],
+        [0.01, 0.1],
+        [0.5, 1],
+        [1, 2],
+        [0, 0.1],
+    ]
+    for decimal_commas in "0,01", "0,1, 0,01", "0,1;0,2":
+        with pytest.raises(UserError, match="decimals with a point"):
+            parse_option("x", decimal_commas)
     with pytest.raises(UserError, match="x takes numbers"):
         parse_option("x", "much")
 

@@ -84,3 +84,13 @@ def test_the_lab_works_on_a_backbone_whose_head_is_fitted(study, layers, has_out
     assert len(found.names) == response.outliers.shape[2] == (30 if has_outliers else 200)
     pictures = result(study, lab.FindEquivalents(sets, model, layers, 3, True))
     assert pictures.images.shape == (6, 32, 32, 3) and pictures.achieved[0] > 0.9
+
+
+def test_improve_that_finds_nothing_better_adds_no_model_and_stays_until_dismissed(study):
+    with runner.inline():
+        run = train.start(study.id, study.model_id, {"recipe": "auto", "epochs": 1})
+    study = store.load(study.id)
+    assert len(study.models) == 1 and [each.id for each in study.runs] == [run.id]
+    assert all(attempt.changes for attempt in train.job_of(study, run).result().tried)
+    train.discard(study.id, run.id)
+    assert not store.load(study.id).runs

@@ -24,7 +24,8 @@ class Examples(NamedTuple):
 
     features: Tensor  # of the known images, under the model that training starts from
     labels: Tensor
-    inputs: Tensor  # `features` again, or the images as N x C x H x W of uint8
+    # `features` again, the images as N x C x H x W of uint8, or the frozen blocks' output.
+    inputs: Tensor
     outliers: Tensor  # of the same kind as `inputs`; empty if the recipe needs none
 
 

@@ -1,8 +1,8 @@
 """Comparing a study's models and methods on the images that all of them may be judged on."""
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -90,6 +90,17 @@ def _comparison(
     if len(novel) > 1:
         novel = {ALL_NOVEL: counted & first.in_role(Role.NOVEL)} | novel
     return Comparison(scores, methods, known, novel, table)
+
+
+def like_for_like(each: Sequence[StudyVerdicts], method: str) -> list[StudyVerdicts]:
+    """Return several models' verdicts by one method, on the images that all of them count.
+
+    The method gives way to `auto` unless it suits them all.
+    """
+    suits_all = all(method in verdicts.analysis.methods for verdicts in each)
+    each = [verdicts.with_method(method if suits_all else "auto") for verdicts in each]
+    counted = functools.reduce(np.intersect1d, (v.rows.id[v.counted].to_numpy(str) for v in each))
+    return [replace(v, marked=~v.rows.id.isin(counted).to_numpy()) for v in each]
 
 
 def _rows_of(first: Analysis, other: Analysis) -> np.ndarray:

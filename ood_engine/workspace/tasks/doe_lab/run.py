@@ -13,9 +13,9 @@ from ood_engine.models.preprocessing import SMALL_IMAGE
 from ood_engine.models.spec import ModelSpec, load_model
 from ood_engine.retraining import Sets
 from ood_engine.scorers import make_scorer
-from ood_engine.training import material
+from ood_engine.training import inputs
 from ood_engine.training.losses import regret
-from ood_engine.training.stress import Stress
+from ood_engine.training.perturbed_model import PerturbedModel
 from ood_engine.workspace.tasks.analysis.request import ModelFiles
 from ood_engine.workspace.tasks.doe_lab.request import (
     DIRECTIONS,
@@ -39,18 +39,18 @@ def perturb(task: Perturb, progress: Progress) -> Responses:
     responses = []
     for number, model in enumerate(models):
         outliers, names = _outliers(progress, model, sets, layers, layers != "head")
-        stress = Stress(model, outliers, layers)
+        perturbable = PerturbedModel(model, outliers, layers)
         scores: list[np.ndarray] = []
         regrets = []
-        for direction in stress.worst(), stress.random():
+        for direction in perturbable.worst(), perturbable.random():
             for strength in STRENGTHS:
                 progress(f"Model {number + 1}", len(scores), len(DIRECTIONS) * len(STRENGTHS))
-                outputs = stress.outputs(direction, strength)
+                outputs = perturbable.outputs(direction, strength)
                 scores.append(scorer(outputs).cpu().numpy())
                 regrets.append(float(regret(outputs.logits)))
         shape = (len(DIRECTIONS), len(STRENGTHS))
         familiar = sets.known or sets.calibration or sets.reference.items
-        known = encode(model.encoder, material.sample(familiar, _MOST_KNOWN), progress)
+        known = encode(model.encoder, inputs.sample(familiar, _MOST_KNOWN), progress)
         responses.append(
             Response(
                 scorer(model.outputs(known.features)).cpu().numpy(),
@@ -68,13 +68,15 @@ def find_equivalents(task: FindEquivalents, progress: Progress) -> Equivalents:
     sets, layers = open_sets(task.sets), task.layers
     model = _with_head(progress, task.model, sets)
     pixels, _ = _outliers(progress, model, sets, layers, as_pixels=True)
-    stress = Stress(model, pixels, layers)
+    perturbable = PerturbedModel(model, pixels, layers)
     if layers == "head":  # its direction needs only the cached features
-        found = Stress(model, _outliers(progress, model, sets, layers, False)[0], layers).worst()
+        found = PerturbedModel(
+            model, _outliers(progress, model, sets, layers, False)[0], layers
+        ).worst()
     else:
-        found = stress.worst()
+        found = perturbable.worst()
     image = pixels[min(task.outlier, len(pixels) - 1)]
-    images, achieved = stress.equivalents(image, found, PICTURED_STRENGTHS, progress)
+    images, achieved = perturbable.equivalents(image, found, PICTURED_STRENGTHS, progress)
     images = torch.cat([image[None], images])
     outputs = model.outputs(model.encoder(images))  # type: ignore[operator]
     return Equivalents(
@@ -109,13 +111,13 @@ def _outliers(
 ) -> tuple[Tensor, list[str]]:
     """A sample with its names: a small one if each frame runs a large network on a CPU."""
     encoder = model.encoder
-    count = min(_MOST_OUTLIERS, material.affordable(encoder, 12 if layers == "head" else 2))
+    count = min(_MOST_OUTLIERS, inputs.affordable(encoder, 12 if layers == "head" else 2))
     if not sets.outliers:
         known = sets.reference.items
-        made = material.generated_outliers(encoder, known, as_pixels, count, progress)
+        made = inputs.generated_outliers(encoder, known, as_pixels, count, progress)
         return made, [f"generated {number + 1}" for number in range(count)]
-    chosen = material.sample(sets.outliers, count)
-    inputs, items, _ = material.read_inputs(encoder, chosen, as_pixels, progress)
+    chosen = inputs.sample(sets.outliers, count)
+    found, items, _ = inputs.read_inputs(encoder, chosen, as_pixels, progress)
     if not items:
         raise UserError("None of these outliers could be read.")
-    return inputs, [item.name for item in items]
+    return found, [item.name for item in items]

@@ -15,7 +15,7 @@ from ood_engine.training.perturbation import as_long_as, matrices, perturbed
 _SEARCH_STEPS = 40
 
 
-class Stress:
+class PerturbedModel:
     """`outliers` are pixels, or features if only the head is perturbed.
 
     `layers` is all, head, or the early or late half of the network.

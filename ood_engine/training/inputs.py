@@ -1,13 +1,13 @@
-"""From users' images to the examples of a run. What calibrates or evaluates never trains."""
+"""Reading images as the pixels or features that a run trains on."""
 
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine.calibration.lookalikes import FOLDS, split
 from ood_engine.common.progress import Progress, silent
 from ood_engine.data import content
 from ood_engine.data.items import Item, Skipped, report_skipped
@@ -20,40 +20,33 @@ from ood_engine.training.loop import seeded
 from ood_engine.training.outliers import generate_features, generate_images
 
 T = TypeVar("T")
-_MOST_PIXEL_BYTES = 4 * 2**30  # of known images, and again of outliers
-_HELD_SHARE, _FEWEST_HELD, _MOST_HELD = 0.2, 100, 2000
-_FEWEST_GROUPS = 50  # look-alikes count as one, and fewer set an erratic threshold
+_MOST_BYTES = 4 * 2**30  # of known images, and again of outliers
 
 
 def sample(members: Sequence[T], most: int) -> list[T]:
-    """The same ones every time, in their order."""
+    """Return at most `most` of them, in their order and the same ones every time."""
     chosen = np.random.default_rng(0).permutation(len(members))[:most]
     return [members[position] for position in np.sort(chosen)]
 
 
 def affordable(encoder: Encoder, batches: int) -> int:
-    """A number of images that takes the encoder about as long on any hardware."""
+    """Return a number of images that takes the encoder about as long on any hardware."""
     return batches * encoder.batch_size
 
 
-def fits_in_memory(encoder: ImageEncoder) -> int:
-    return _MOST_PIXEL_BYTES // (encoder.preprocessing.channels * encoder.preprocessing.size**2)
+def fits_in_memory(example: Tensor) -> int:
+    """Return how many inputs of the size of `example` may be held at once."""
+    return _MOST_BYTES // example.nbytes
 
 
-def hold_out(groups: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-    """A mask of whole look-alike groups among the `unseen`: a fifth, or up to half of a few."""
-    groups = groups if groups.any() else np.arange(len(groups))
-    folds = split(groups, labels)
-    wanted = min(max(_HELD_SHARE * len(labels), _FEWEST_HELD), _MOST_HELD)
-    held = np.zeros(len(labels), bool)
-    for fold in range(FOLDS):
-        more = held | (unseen & (folds == fold))
-        is_enough = held.sum() >= wanted and len(set(groups[held])) >= _FEWEST_GROUPS
-        if is_enough or (held.any() and 2 * more.sum() > len(labels)):
-            break
-        if set(labels[~more]) == set(labels) or not held.any():
-            held = more
-    return held
+def digests_of(items: Sequence[Item], progress: Progress = silent) -> set[str]:
+    """Return the digests of the readable items, without decoding them."""
+    found = set()
+    for done, item in enumerate(items):
+        progress("Reading the other sets", done, len(items))
+        with suppress(UserError):
+            found.add(content.digest(content.load(item)))
+    return found
 
 
 def read_inputs(
@@ -64,7 +57,7 @@ def read_inputs(
     stage: str = "Reading images",
     without: Container[str] = (),
 ) -> tuple[Tensor, list[Item], list[str]]:
-    """Pixels or features on the encoder's device, with their items and digests.
+    """Return pixels or features on the encoder's device, with their items and digests.
 
     Leaves out unreadable images, and those whose digests are among `without`.
     """
@@ -101,7 +94,7 @@ def read_inputs(
 
 
 def features_of(encoder: ImageEncoder, pixels: Tensor, progress: Progress, stage: str) -> Tensor:
-    """Of images that were made here, and are already cropped. They too meet the encoder once."""
+    """Return the features of generated images, which are already cropped, through the cache."""
     images = pixels.permute(0, 2, 3, 1).contiguous().cpu().numpy()
     items = [Item("generated", kind="memory", data=image) for image in images]
     whole = encoder.uncropped()
@@ -111,7 +104,7 @@ def features_of(encoder: ImageEncoder, pixels: Tensor, progress: Progress, stage
 def generated_outliers(
     encoder: Encoder, known: Sequence[Item], as_pixels: bool, count: int, progress: Progress
 ) -> Tensor:
-    """Made from the `known` images, and the same whenever those are."""
+    """Return outliers made from the `known` images, the same ones for the same images."""
     stage = "Generating outliers"
     sources, _, _ = read_inputs(encoder, sample(known, count), True, progress, stage)
     with seeded(0):
