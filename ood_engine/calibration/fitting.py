@@ -29,6 +29,7 @@ from ood_engine.models.pictures import reference_quality
 from ood_engine.models.spec import AnyModel, load_model
 from ood_engine.scorers import Reference, Scorer
 from ood_engine.scorers.held_out import Fold, HeldOut
+from ood_engine.scorers.patches import why_no_patches
 from ood_engine.stats import metrics
 
 _FIRST_LOOK = 200
@@ -239,7 +240,7 @@ def fit(
         on_check(ReferenceCheck(early.own_accuracy(), early.warnings(), is_sample=True))
     aim = choose_aim(looking_for, loaded, reference.items, progress)
     patches = None
-    if with_patches or aim.looking_for != "kinds":
+    if aim.looking_for != "kinds" or (with_patches and not why_no_patches(loaded.encoder)):
         patches = PatchEncoder.of(loaded.encoder.for_images("Looking for flaws"))
     skipped = {}
 
