@@ -2,7 +2,7 @@
 
     python -m benchmarks.map [--only umap|cold|large]
 
-Both UMAPs are timed warm. The first run compiles them, for minutes, into NUMBA_CACHE_DIR.
+umap-learn is timed warm. Its first run compiles it, for minutes, into NUMBA_CACHE_DIR.
 """
 
 import argparse
@@ -69,12 +69,14 @@ def click_to_picture(page: Any, url: str) -> float:
 def cold() -> None:
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        driver.running_app(folder, NUMBA_CACHE_DIR=f"{folder}/numba", OOD_LENS_WARM_UP="1") as url,
+        driver.running_app(folder, OOD_LENS_WARM_UP="0") as url,
         driver.chromium() as browser,
     ):
-        seconds = click_to_picture(driver.new_page(browser), url)
-    print("\n| The demo, nothing compiled or cached | Seconds |\n|---|---|")
+        seconds = click_to_picture(page := driver.new_page(browser), url)
+        later = timed(page.get_by_text("describe each class's cloud").wait_for)[1]
+    print("\n| The demo, nothing cached or prepared | Seconds |\n|---|---|")
     print(f"| From a click on Map to the first picture | {seconds:.2f} |")
+    print(f"| From that click to UMAP | {seconds + later:.2f} |")
 
 
 def large_study(folder: Path) -> None:

@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 from unittest import mock
 
@@ -9,8 +8,6 @@ from hypothesis import settings
 
 from tests import samples
 
-# UMAP compiles for minutes; this keeps the result between runs.
-os.environ.setdefault("NUMBA_CACHE_DIR", str(Path.home() / ".cache/ood-lens-tests/numba"))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -30,9 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--out", required=True, type=OutputFile(".html", ".htm"), metavar="FILE.html"
     )
     parser.add_argument("--title", help="default: the detector's file name")
-    parser.add_argument(
-        "--umap", action="store_true", help="a UMAP map; its first use compiles for minutes"
-    )
+    parser.add_argument("--umap", action="store_true", help="a UMAP map in place of the linear one")
     parser.add_argument(
         "--damaged-images",
         type=int,

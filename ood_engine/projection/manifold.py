@@ -1,25 +1,26 @@
 """UMAP of reference and judged images together, from exact neighbours.
 
-Adding images to a finished map with umap-learn's `transform` would pull outliers into the known
-clusters, which hides just what the map is for.
+Adding images to a finished map would pull outliers into the known clusters, which hides just what
+the map is for.
 """
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from ood_engine.common.device import precise
 from ood_engine.common.progress import Progress, silent
 from ood_engine.errors import UserError
 from ood_engine.models.model import Model
 from ood_engine.projection.layout import Layout
+from ood_engine.projection.umap import embed
 from ood_engine.stats.neighbours import nearest
 
 MOST_FITTED = 20_000
 _FEWEST = 10
-_EPOCHS = 200
 _PLACED_AT_ONCE = 8192
 _STRAY = 3  # times a class's median distance from its middle
 
@@ -80,20 +81,10 @@ def neighbour_graph(points: Tensor, k: int) -> tuple[np.ndarray, np.ndarray]:
 def _embed(points: Tensor, neighbours: int, min_distance: float, progress: Progress) -> np.ndarray:
     progress("Finding neighbours", 0, 0)
     graph = neighbour_graph(points, neighbours)
-    progress("Arranging the images. The first time, UMAP compiles for a few minutes", 0, 0)
-    import umap
-
-    reducer = umap.UMAP(
-        neighbours,
-        min_dist=min_distance,
-        precomputed_knn=graph,
-        n_epochs=_EPOCHS,
-        random_state=0,
-        compatibility_layout=False,
-    )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "precomputed_knn.*transform")
-        return reducer.fit_transform(points.cpu().numpy())
+    centred = points - points.mean(dim=0)
+    main_axes = torch.linalg.eigh(precise(centred.T @ centred)).eigenvectors[:, -2:].to(points)
+    start = F.pad(centred @ main_axes, (0, 2 - main_axes.shape[1])).cpu().numpy()
+    return embed(*graph, start, min_distance, progress)
 
 
 def _clouds(xy: np.ndarray, labels: Sequence[str]) -> tuple[list[str], np.ndarray, np.ndarray]:

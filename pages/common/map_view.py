@@ -19,7 +19,7 @@ COLOURINGS = ["Verdict", "Score", "Set", "Class"]
 
 
 def warm_up() -> None:
-    """Start on the default maps before anybody asks, since the first UMAP compiles."""
+    """Start on the default maps before anybody asks, so that the first click finds them ready."""
     if os.environ.get("OOD_LENS_WARM_UP") != "0" and (verdicts := state.ready_verdicts()):
         for task in LinearMap(verdicts.analysis.id), Umap.default(verdicts.analysis):
             runner.start(Job(state.study_id(), task))

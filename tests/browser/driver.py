@@ -28,7 +28,7 @@ def running(*arguments, command=(sys.executable, "-m", "ood_engine"), cwd=None, 
     """Run `ood-lens ARGUMENTS --port N` until the block ends; yields its URL."""
     port = free_port()
     line = [*command, *map(str, arguments), "--port", str(port)]
-    # Otherwise every server would compile UMAP in the background.
+    # Otherwise every server would draw its maps in the background.
     environment = {"OOD_LENS_WARM_UP": "0"} | environment
     with subprocess.Popen(line, env=os.environ | environment, cwd=cwd) as server:
         try:

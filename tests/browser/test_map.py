@@ -10,8 +10,6 @@ from tests.browser import driver, mapping
 from tests.browser.driver import choose, settle
 from tests.workspace.helpers import current
 
-COMPILING = 900_000  # ms, for the first use of umap-learn on a slow machine
-
 
 def open_map(page, url, view="Linear"):
     page.goto(f"{url}/map?view={view}")
@@ -122,7 +120,7 @@ def test_two_tabs_ask_for_umap_at_once_and_get_the_same_map(browser, page, url, 
     maps = []
     for tab in (page, other):
         mapping.painted(tab)
-        tab.get_by_text("describe each class's cloud").wait_for(timeout=COMPILING)
+        tab.get_by_text("describe each class's cloud").wait_for()
         settle(tab)
         maps.append(mapping.on_screen(tab))
     assert not other.errors

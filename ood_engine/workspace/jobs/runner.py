@@ -121,7 +121,6 @@ def warm(lane: Lane) -> None:
         package_parent = str(Path(__file__).parents[3])
         paths = [package_parent, *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = {
-            "NUMBA_CACHE_DIR": str(root / "numba"),
             **os.environ,
             "OOD_LENS_WORKSPACE": str(root),
             "PYTHONPATH": os.pathsep.join(paths),
