@@ -43,6 +43,7 @@ def test_the_rounding_of_half_precision_passes(monkeypatch):
         return lambda device: dtype if device == GPU else torch.float32
 
     monkeypatch.setattr(runtime, "fast_dtype", on_the_gpu(torch.float16))
+    monkeypatch.setattr(runtime, "is_fp32_forced", lambda: False)
     monkeypatch.setattr(learner, "fast_dtype", on_the_gpu(torch.bfloat16))
     with bfloat16_cpu(), fake_gpu():
         checks = diagnose().checks

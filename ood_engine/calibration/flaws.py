@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine.calibration.patch_bank import BANK_SIZE, Bank, patches_of, steady_sample
+from ood_engine.calibration.patch_bank import BANK_SIZE, Bank, patches_of
 from ood_engine.common.progress import Progress
 from ood_engine.data.items import Item
+from ood_engine.data.sampling import steady_sample
 from ood_engine.models.extract import encode_stream
 from ood_engine.models.patch_encoder import PatchEncoder
 from ood_engine.scorers.base import Scorer

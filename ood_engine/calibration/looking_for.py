@@ -15,11 +15,12 @@ import torch.nn.functional as F
 import xxhash
 from PIL import Image, ImageDraw
 
-from ood_engine.calibration.patch_bank import BANK_SIZE, Bank, patches_of, steady_sample
+from ood_engine.calibration.patch_bank import BANK_SIZE, Bank, patches_of
 from ood_engine.common.aims import METHOD_FOR, check_aim
 from ood_engine.common.progress import Progress
 from ood_engine.data import content
 from ood_engine.data.items import Item
+from ood_engine.data.sampling import steady_sample
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode_stream
 from ood_engine.models.model import Model

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 import numpy as np
 import torch
@@ -55,14 +54,6 @@ class Bank:
             nearest = similarities[usable].amax(dim=0) if usable.any() else similarities[0] * 0
             found.append(float(worst_patches(1 - nearest[None])))
         return found
-
-
-def steady_sample(items: Sequence[Item], most: int) -> np.ndarray:
-    """Return the positions of at most `most` items, chosen by name, so that adding a few images
-    to a set changes its sample by no more than those."""
-    names = (repr((item.label, PurePath(item.name).name)).encode() for item in items)
-    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, names), np.uint64)
-    return np.sort(np.argsort(hashes, kind="stable")[:most])
 
 
 def patches_of(

@@ -85,9 +85,14 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
+def is_fp32_forced() -> bool:
+    """Return whether `OOD_LENS_PRECISION` turns every quicker precision off."""
+    return os.environ.get("OOD_LENS_PRECISION") == "fp32"
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """Return half precision where the hardware has it. Emulated, it is slower than fp32."""
-    if os.environ.get("OOD_LENS_PRECISION") == "fp32":
+    if is_fp32_forced():
         return torch.float32
     if device.type != "cpu":
         return torch.float16

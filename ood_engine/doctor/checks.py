@@ -23,6 +23,7 @@ from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing, as_batch
 from ood_engine.models.probe import fit_probe
+from ood_engine.models.runtime import FP32, Precision
 from ood_engine.scorers import SCORERS, Reference
 from ood_engine.training.loop import seeded
 from ood_engine.training.recipes.base import Examples
@@ -112,7 +113,8 @@ def _network(architecture: Architecture) -> nn.Module:
 
 
 def _encoder(architecture: Architecture, device: torch.device) -> ImageEncoder:
-    return ImageEncoder(architecture, _network(architecture), _PREPROCESSING, device)
+    precision = FP32 if device == _CPU else Precision("fp16")
+    return ImageEncoder(architecture, _network(architecture), _PREPROCESSING, device, precision)
 
 
 def _jpegs() -> list[bytes]:

@@ -8,7 +8,7 @@ from ood_engine import __version__
 
 _PACKAGES = (
     *("torch", "torchvision", "timm", "numpy", "scipy", "pandas", "pillow"),
-    *("opencv-python-headless", "streamlit", "umap-learn"),
+    *("opencv-python-headless", "streamlit", "onnxruntime"),
 )
 
 

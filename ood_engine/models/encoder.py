@@ -1,6 +1,5 @@
 """Encoders turn inputs into the vectors that everything else works on."""
 
-import copy
 import dataclasses
 import json
 import threading
@@ -10,7 +9,6 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-import xxhash
 from torch import Tensor, nn
 
 from ood_engine.common import text
@@ -18,13 +16,16 @@ from ood_engine.common.device import default_device, is_out_of_memory
 from ood_engine.data.decode import DECODER_VERSION
 from ood_engine.data.items import Item
 from ood_engine.errors import UserError
-from ood_engine.models import extract, gpu_jpeg
-from ood_engine.models.architectures import Architecture
+from ood_engine.models import extract
+from ood_engine.models.architectures import Architecture, copy_module
 from ood_engine.models.encoded import Encoded
+from ood_engine.models.graphs.conversion import digest_of
 from ood_engine.models.preprocessing import Preprocessing
-from ood_engine.models.runtime import Runtime, choose_runtime
+from ood_engine.models.runtime import FP32, Precision, Runtime, choose_runtime
 from ood_engine.storage.bundle import Tensors
 from ood_engine.storage.cache import FeatureCache
+
+_GRAPH = "int8 graph"  # its name among the weights, which no parameter can have
 
 
 class Encoder(Protocol):
@@ -67,13 +68,19 @@ class ImageEncoder:
         network: nn.Module,
         preprocessing: Preprocessing,
         device: torch.device | None = None,
+        precision: Precision = FP32,
     ) -> None:
         self.architecture = architecture
         self.preprocessing = preprocessing
         self.device = device or default_device()
         self.network = network.eval().float().to(self.device)
-        self.runtime: Runtime = choose_runtime(architecture, self.network, self.device)
-        self.jpeg_decoder = gpu_jpeg.decoder_for(self.device)
+        self.precision = precision
+        self.runtime: Runtime = choose_runtime(
+            architecture, self.network, preprocessing, precision, self.device
+        )
+        # nvJPEG's pixels are not quite Pillow's. Only the check of fp16 has covered them.
+        is_checked = precision.name == precision.on(self.device) == "fp16"
+        self.uses_nvjpeg = is_checked and self.device.type == "cuda"
         # Larger buffers would go back to the system after every layer, and be paged in afresh.
         is_cpu = self.device.type == "cpu"
         self._at_once = max(1, self.batch_size // 2) if is_cpu else self.batch_size
@@ -84,13 +91,22 @@ class ImageEncoder:
 
     def with_preprocessing(self, **changes: Any) -> "ImageEncoder":
         changed = dataclasses.replace(self.preprocessing, **changes)
-        return ImageEncoder(self.architecture, self.network, changed, self.device)
+        is_same_shape = changed.input_shape == self.preprocessing.input_shape
+        precision = self.precision if is_same_shape else FP32
+        return ImageEncoder(self.architecture, self.network, changed, self.device, precision)
+
+    def with_precision(self, precision: Precision) -> "ImageEncoder":
+        if precision == self.precision:
+            return self
+        parts = self.architecture, self.network, self.preprocessing
+        return ImageEncoder(*parts, self.device, precision)
 
     def uncropped(self) -> "ImageEncoder":
         """Return the encoder for pixels that have already been through its preprocessing."""
         return self if self.preprocessing.crop == 1 else self.with_preprocessing(crop=1.0)
 
     def batches(self, items: Sequence[Item], cached: bool) -> Iterator[Encoded]:
+        self.runtime.expect(len(items))
         return extract.encode_images(self, items, cached)
 
     def recall(self, cache: FeatureCache, digests: Sequence[str]) -> dict[str, np.ndarray]:
@@ -119,18 +135,17 @@ class ImageEncoder:
     @cached_property
     def key(self) -> str:
         """A digest of everything that affects the features of an image."""
-        settings = [self.describe(), DECODER_VERSION, self.runtime.key, self.device.type]
-        if self.jpeg_decoder == "cuda":
+        described = self.describe()
+        del described["precision"]  # the runtime's key tells what it is on this device
+        settings = [described, DECODER_VERSION, self.runtime.key, self.device.type]
+        if self.uses_nvjpeg:
             settings.append("nvjpeg")
-        hasher = xxhash.xxh3_128(json.dumps(settings, sort_keys=True).encode())
-        for tensor in self.network.state_dict().values():
-            hasher.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        return hasher.hexdigest()
+        return digest_of(self.network, json.dumps(settings, sort_keys=True))
 
     @property
     def batch_size(self) -> int:
         """A CPU is fastest with a batch that stays in its cache, a GPU with a large one."""
-        at_224 = 16 if self.device.type == "cpu" else 256
+        at_224 = max(16, 4 * torch.get_num_threads()) if self.device.type == "cpu" else 256
         return max(1, min(512, at_224 * 224**2 // self.preprocessing.size**2))
 
     @torch.no_grad()
@@ -157,10 +172,14 @@ class ImageEncoder:
             "kind": "image",
             "architecture": dataclasses.asdict(self.architecture),
             "preprocessing": dataclasses.asdict(self.preprocessing),
+            "precision": self.precision.name,
         }
 
     def tensors(self) -> Tensors:
-        return self.network.state_dict()
+        weights = self.network.state_dict()
+        if self.precision.graph:
+            weights[_GRAPH] = torch.frombuffer(bytearray(self.precision.graph), dtype=torch.uint8)
+        return weights
 
 
 class PassThrough:
@@ -197,13 +216,18 @@ def restore_encoder(
     elif module is None:
         raise UserError(
             f"This file holds the weights of your own {architecture.name}, but no code. "
-            f"Load it from Python: Detector.load(path, module={architecture.name}(...))."
+            f"Load it from Python: Detector.load(path, module={architecture.name}(...)). Its "
+            '.export("FILE.onnx") then writes a file that `ood-lens score` and `serve` take.'
         )
     else:
-        module = copy.deepcopy(module)
+        module = copy_module(module)
     network = architecture.remove_classifier(module)
-    load_weights(network, tensors, architecture.name)
-    return ImageEncoder(architecture, network, Preprocessing(**description["preprocessing"]))
+    weights = dict(tensors)
+    graph = weights.pop(_GRAPH).numpy().tobytes() if _GRAPH in weights else b""
+    load_weights(network, weights, architecture.name)
+    preprocessing = Preprocessing(**description["preprocessing"])
+    precision = Precision(description.get("precision", "fp32"), graph)
+    return ImageEncoder(architecture, network, preprocessing, precision=precision)
 
 
 def load_weights(network: nn.Module, weights: Tensors, name: str) -> None:
@@ -220,4 +244,5 @@ def load_weights(network: nn.Module, weights: Tensors, name: str) -> None:
     }
     if causes := [f"{what}: {text.some(keys)}" for what, keys in misfits.items() if keys]:
         raise UserError(f"The weights do not fit {name}; {'; '.join(causes)}.")
-    network.load_state_dict(wanted | weights)
+    wanted.update(weights)  # in place, since some networks read the dict's `_metadata`
+    network.load_state_dict(wanted)

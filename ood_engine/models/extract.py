@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -140,14 +140,11 @@ def _prepare(
 
 def _decode(encoder: ImageEncoder, batch: _Batch, raws: dict[str, Raw]) -> None:
     preprocessing, device = encoder.preprocessing, encoder.device
-    if decoder := encoder.jpeg_decoder:
-        for jpegs in gpu_jpeg.batches(raws, preprocessing):
-            # If it fails, the main decoder below tells which file is at fault, and why.
-            with suppress(RuntimeError, ImportError):
-                files = list(jpegs.values())
-                batch.pixels.append(gpu_jpeg.decode_batch(files, preprocessing, device, decoder))
-                batch.missing += jpegs
-                raws = {digest: raw for digest, raw in raws.items() if digest not in jpegs}
+    if encoder.uses_nvjpeg:
+        for digests, pixels in gpu_jpeg.decode_plain(raws, preprocessing, device):
+            batch.missing += digests
+            batch.pixels.append(pixels)
+            raws = {digest: raw for digest, raw in raws.items() if digest not in digests}
     decoded = []
     for digest, raw in raws.items():
         try:

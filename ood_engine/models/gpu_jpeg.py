@@ -1,14 +1,13 @@
 """Plain JPEGs for a CUDA GPU, which Pillow's threads cannot keep busy.
 
-They are decoded without holding the interpreter, and resized on the GPU as Pillow would.
+nvJPEG decodes them, and they are resized on the GPU as Pillow would. Which decoder a file gets
+depends on that file alone, so its verdict does not depend on its batch.
 """
 
 import functools
 import io
-import os
 import struct
 import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -18,36 +17,43 @@ from PIL import ExifTags, Image, JpegImagePlugin
 from torch import Tensor
 
 from ood_engine.data.decode import Raw
-from ood_engine.models.preprocessing import Preprocessing, as_batch
+from ood_engine.models.preprocessing import Preprocessing
 
 _START, _END = b"\xff\xd8\xff", b"\xff\xd9"
 _BASELINE, _METADATA = 0xFFC0, 0xFFE1
 # Tables, comments, and application segments short of Adobe's, which changes the colour space.
 _HARMLESS = {0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFFE0, 0xFFEE)}
 _LONGEST_SIDE = 2048
-# Files in a batch: each batch waits its turn on the GPU, and is held at full size.
-_FEWEST, _MOST = 8, 32
-_ONE_AT_A_TIME = threading.Lock()
-warnings.filterwarnings("ignore", "The image decoding and encoding", DeprecationWarning)
+_AT_ONCE = 32  # files, which are held at full size
+_ONE_AT_A_TIME = threading.Lock()  # nvJPEG takes batches in turn anyway
 
 
-def decoder_for(device: torch.device) -> str | None:
-    """Where plain JPEGs are decoded: "cpu" by libjpeg, "cuda" by nvJPEG; None leaves them to
-    Pillow. nvJPEG must be asked for, as its pixels differ enough to change some verdicts."""
-    if device.type != "cuda":
-        return None
-    return "cuda" if os.environ.get("OOD_LENS_GPU_JPEG") == "1" else "cpu"
+def decode_plain(
+    raws: Mapping[str, Raw], preprocessing: Preprocessing, device: torch.device
+) -> Iterator[tuple[list[str], Tensor]]:
+    """Yield the keys of the plain JPEGs among `raws` and their pixels, a few at a time.
 
-
-def batches(raws: Mapping[str, Raw], preprocessing: Preprocessing) -> Iterator[dict[str, bytes]]:
-    """The plain JPEGs among `raws` that have enough others of their size, a few at a time."""
+    Damaged files are left out, for the main decoder to say what is wrong with them.
+    """
     by_size = defaultdict(list)
     for key, raw in raws.items():
         if isinstance(raw, bytes) and (size := suitable_size(raw, preprocessing)):
             by_size[size].append((key, raw))
-    for files in by_size.values():
-        parts = (files[start : start + _MOST] for start in range(0, len(files), _MOST))
-        yield from (dict(part) for part in parts if len(part) >= _FEWEST)
+    waiting = [
+        dict(files[start : start + _AT_ONCE])
+        for files in by_size.values()
+        for start in range(0, len(files), _AT_ONCE)
+    ]
+    while waiting:
+        part = waiting.pop()
+        try:
+            pixels = decode_batch(list(part.values()), preprocessing, device)
+        except ImportError:  # TorchCodec has no CUDA build for Windows on PyPI, so it is optional
+            return
+        except RuntimeError:  # one bad file fails them all
+            waiting += [{key: file} for key, file in part.items() if len(part) > 1]
+        else:
+            yield list(part), pixels
 
 
 def suitable_size(file: bytes, preprocessing: Preprocessing) -> tuple[int, int] | None:
@@ -82,19 +88,12 @@ def _plain_size(file: bytes) -> tuple[int, int]:
     return (width, height) if is_plain else (0, 0)
 
 
-def decode_batch(
-    files: list[bytes], preprocessing: Preprocessing, device: torch.device, decoder: str
-) -> Tensor:
-    """`Preprocessing.pixels` of files of one size, on `device`. RuntimeError if one is damaged."""
-    from torchvision.io import decode_jpeg
+def decode_batch(files: list[bytes], preprocessing: Preprocessing, device: torch.device) -> Tensor:
+    """Return `Preprocessing.pixels` of files of one size, or raise a RuntimeError."""
+    from torchcodec.decoders import decode_jpeg
 
-    joined = torch.frombuffer(bytearray().join(files), dtype=torch.uint8)
-    encoded = list(joined.split([len(file) for file in files]))
-    if decoder == "cuda":
-        with _ONE_AT_A_TIME:  # nvJPEG takes batches in turn anyway
-            images = torch.stack(decode_jpeg(encoded, device=device))
-    else:  # stacked by NumPy, as PyTorch would start a team of threads within each of ours
-        images = as_batch([one.permute(1, 2, 0).numpy() for one in decode_jpeg(encoded)], device)
+    with _ONE_AT_A_TIME:
+        images = torch.stack(list(decode_jpeg(files, device=device)))
     height, width = images.shape[2:]
     left, top, right, bottom = preprocessing.box(width, height)
     _, rows, columns = preprocessing.input_shape

@@ -27,7 +27,9 @@ class PatchEncoder(ImageEncoder):
     def __init__(self, base: ImageEncoder, layers: PatchLayers, feature_count: int) -> None:
         self.base, self.layers, self.feature_count = base, layers, feature_count
         network = WithPatches(base.network, layers)
-        super().__init__(base.architecture, network, base.preprocessing, base.device)
+        super().__init__(
+            base.architecture, network, base.preprocessing, base.device, base.precision
+        )
         self.lock = base.lock  # hooks on the shared network must see only this encoder's passes
 
     @classmethod
@@ -76,7 +78,9 @@ class DistanceEncoder(ImageEncoder):
 
     def __init__(self, patches: PatchEncoder, bank: Tensor) -> None:
         base = patches.base
-        super().__init__(base.architecture, base.network, base.preprocessing, base.device)
+        parts = base.architecture, base.network, base.preprocessing
+        super().__init__(*parts, base.device, base.precision)
+        self.runtime = patches.runtime
         self.patches, self.bank = patches, bank.float().to(base.device)
 
     @cached_property

@@ -1,15 +1,44 @@
-"""Runtimes execute an encoder's network. They know nothing of images or of preprocessing."""
+"""Runtimes execute an encoder's network. They know nothing of files or of resizing."""
 
-import copy
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
 
+import numpy as np
 import torch
+import xxhash
 from torch import Tensor, nn
 
-from ood_engine.common.device import fast_dtype
+from ood_engine.common.device import fast_dtype, is_fp32_forced
 from ood_engine.models.architectures import Architecture
-from ood_engine.models.folding import fold_batch_norms
-from ood_engine.models.patch_layers import WithPatches
+from ood_engine.models.fast import Fast, backbone_of
+from ood_engine.models.graphs import conversion
+from ood_engine.models.graphs.session import Session
+from ood_engine.models.preprocessing import SMALL_IMAGE, Preprocessing
+
+_LARGE_NETWORK = 10**6  # parameters
+LONG_JOB = 300  # images, which repay the wait for a conversion
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The arithmetic that a detector was fitted and calibrated in."""
+
+    name: str = "fp32"  # or int8, bf16 or fp16
+    # The network in int8. It travels with the detector, so nobody waits to convert it again.
+    graph: bytes = field(default=b"", repr=False)
+
+    def on(self, device: torch.device) -> str:
+        """Return what `device` computes in: this precision, or else a finer one that it has."""
+        if self.name == "fp32" or is_fp32_forced():
+            return "fp32"
+        if device.type != "cpu":
+            return "fp16"
+        has_bf16 = self.name == "bf16" and fast_dtype(device) == torch.bfloat16
+        return self.name if self.name == "int8" or has_bf16 else "fp32"
+
+
+FP32 = Precision()
 
 
 class Runtime(Protocol):
@@ -19,22 +48,36 @@ class Runtime(Protocol):
     def key(self) -> str:
         """A text that differs between runtimes whose results differ, for the feature cache."""
 
+    def expect(self, images: int) -> None:
+        """Learn the size of the coming job, and so whether a slow start would pay."""
+
     def __call__(self, inputs: Tensor) -> Tensor:
         """Return a row of float32 features for each image of a normalised batch."""
 
 
-def choose_runtime(architecture: Architecture, network: nn.Module, device: torch.device) -> Runtime:
-    """Return the quickest runtime that can be trusted with `network` on `device`."""
+def choose_runtime(
+    architecture: Architecture,
+    network: nn.Module,
+    preprocessing: Preprocessing,
+    precision: Precision,
+    device: torch.device,
+) -> Runtime:
+    """Return the quickest runtime for `network` on `device` that keeps to `precision`."""
     if architecture.library == "custom":
         return AsWritten(network)
-    return Optimised(network, precision(network, device))
+    running = precision.on(device)
+    if running in ("bf16", "fp16"):
+        return Optimised(network, fast_dtype(device))
+    if running == "int8" or (device.type == "cpu" and is_heavy(network, preprocessing)):
+        source = conversion.Source(architecture, backbone_of(network), preprocessing)
+        return Converted(network, source, precision.graph if running == "int8" else None)
+    return Optimised(network, torch.float32)
 
 
-def precision(network: nn.Module, device: torch.device) -> torch.dtype:
-    """Return the precision to run in. Only transformers stand bfloat16's coarse rounding."""
-    fast = fast_dtype(device)
-    is_transformer = _is_plain_transformer(_backbone(network))
-    return fast if fast != torch.bfloat16 or is_transformer else torch.float32
+def is_heavy(network: nn.Module, preprocessing: Preprocessing) -> bool:
+    """Return whether the network takes so long that converting it can pay."""
+    parameters = sum(parameter.numel() for parameter in network.parameters())
+    return preprocessing.size > SMALL_IMAGE and parameters >= _LARGE_NETWORK
 
 
 class AsWritten:
@@ -46,6 +89,9 @@ class AsWritten:
     @property
     def key(self) -> str:
         return repr(self._network)
+
+    def expect(self, images: int) -> None:
+        pass
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return self._network(inputs.contiguous()).flatten(1).float()
@@ -62,6 +108,9 @@ class Optimised:
     def key(self) -> str:
         return str(self.dtype)
 
+    def expect(self, images: int) -> None:
+        pass
+
     def __call__(self, inputs: Tensor) -> Tensor:
         if self._fast is None:
             self._fast = Fast(self._network, self.dtype, inputs[:1])
@@ -72,57 +121,36 @@ class Optimised:
         return features
 
 
-class Fast(nn.Module):
-    """A copy of `network` in `dtype` that takes and returns fp32, channels last.
+class Converted:
+    """Runs a network in ONNX Runtime: its `int8` graph if given, and otherwise in fp32.
 
-    `example` is any input, from which the layers that can be folded together are found.
+    In fp32 the results are PyTorch's but for rounding. So PyTorch runs short jobs, until a long
+    one has put the graph in the cache.
     """
 
-    def __init__(self, network: nn.Module, dtype: torch.dtype, example: Tensor) -> None:
-        super().__init__()
-        self.dtype, self.network = dtype, copy.deepcopy(network)
-        fold_batch_norms(self.network, example)
-        is_transformer = _is_plain_transformer(_backbone(self.network))
-        if is_transformer and dtype == torch.bfloat16:
-            self.dtype = torch.float32  # the running sum would be rounded again in every block
-        self.network.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if is_transformer:
-            _trim_blocks(_backbone(self.network), dtype)
+    def __init__(self, network: nn.Module, source: conversion.Source, int8: bytes | None) -> None:
+        self._source, self._int8 = source, int8
+        self._outputs = conversion.output_names(network)
+        self._pytorch = Optimised(network, torch.float32)
+        self._is_long_job = False
+        self._session: Session | None = None
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs.to(self.dtype, memory_format=torch.channels_last)).float()
+    @cached_property
+    def key(self) -> str:
+        return xxhash.xxh3_128_hexdigest(self._int8) if self._int8 else self._pytorch.key
 
+    def expect(self, images: int) -> None:
+        self._is_long_job = images >= LONG_JOB
 
-def _backbone(network: nn.Module) -> nn.Module:
-    return network.backbone if isinstance(network, WithPatches) else network
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if self._session is None and (graph := self._int8 or self._fp32_graph()):
+            self._session = Session(graph)
+        if self._session is None or not set(self._outputs) <= set(self._session.outputs):
+            return self._pytorch(inputs)
+        images = list(inputs.contiguous().numpy()[:, None])
+        rows = [np.hstack(parts) for parts in self._session.run_each(images, self._outputs)]
+        return torch.from_numpy(np.concatenate(rows))
 
-
-def _is_plain_transformer(network: nn.Module) -> bool:
-    # By name, since importing timm takes seconds, and exactly, since subclasses differ.
-    parts = [network, *getattr(network, "blocks", ())]
-    kinds = {f"{type(part).__module__}.{type(part).__name__}" for part in parts}
-    return kinds == {f"timm.models.vision_transformer.{n}" for n in ("VisionTransformer", "Block")}
-
-
-def _trim_blocks(transformer: Any, dtype: torch.dtype) -> None:
-    blocks = [_Block(block, dtype) for block in transformer.blocks]
-    if transformer.global_pool == "token" and transformer.attn_pool is None:
-        blocks[-1].tokens = 1  # nothing reads the others
-    transformer.blocks = nn.Sequential(*blocks)
-
-
-class _Block(nn.Module):
-    """timm's block with its two branches in `dtype`. It passes on the first `tokens`."""
-
-    def __init__(self, block: Any, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.block, self.dtype = block, dtype
-        self.tokens: int | None = None
-        block.attn.to(dtype)
-        block.mlp.to(dtype)
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        block, kept = self.block, slice(self.tokens)
-        attended = block.attn(block.norm1(tokens).to(self.dtype))[:, kept]
-        tokens = tokens[:, kept] + block.ls1(attended.to(tokens.dtype))
-        return tokens + block.ls2(block.mlp(block.norm2(tokens).to(self.dtype)).to(tokens.dtype))
+    def _fp32_graph(self) -> bytes | None:
+        may_wait, self._is_long_job = self._is_long_job, False
+        return self._source.convert("fp32") if may_wait else self._source.cached("fp32")

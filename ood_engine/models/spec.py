@@ -22,6 +22,7 @@ from ood_engine.models.encoder import ImageEncoder, PassThrough
 from ood_engine.models.heads import GivenLogits
 from ood_engine.models.model import Model
 from ood_engine.models.own import Loaded
+from ood_engine.models.precision import choose_precision
 from ood_engine.models.preprocessing import shape_for, usual_aspect
 from ood_engine.storage import bundle
 from ood_engine.storage.files import locate
@@ -120,7 +121,7 @@ def load_model(
     was trained on right with any of them. `notes["assumed"]` lists what users should check.
     """
     if isinstance(spec, Model):
-        return _with_levels(spec, reference)
+        return _with_precision(_with_levels(spec, reference), reference, progress)
     if not isinstance(spec, ModelSpec):
         spec = ModelSpec(spec)
     loaded = _load(spec, reference)
@@ -133,6 +134,7 @@ def load_model(
                 model, items, loaded.stated, loaded.published, progress
             )
             notes += [seen] if seen else []
+    model = _with_precision(model, reference, progress)
     if spec.unseen_reference and model.trained_on is None:
         model = dataclasses.replace(model, trained_on=frozenset())
     if model.encoder.takes_images:
@@ -140,6 +142,13 @@ def load_model(
     for note in notes:
         log.warning(note)
     return dataclasses.replace(model, notes=model.notes | {"assumed": notes}) if notes else model
+
+
+def _with_precision(model: Model, reference: ImageSet, progress: Progress) -> Model:
+    if not model.encoder.takes_images:
+        return model
+    encoder = choose_precision(model.encoder.for_images(), reference.items, progress)
+    return model if encoder is model.encoder else dataclasses.replace(model, encoder=encoder)
 
 
 def _load(spec: ModelSpec, reference: ImageSet) -> Loaded:

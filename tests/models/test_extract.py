@@ -13,6 +13,7 @@ from ood_engine.models.architectures import Architecture
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.preprocessing import Preprocessing
+from ood_engine.models.runtime import Optimised
 from tests.samples import disc, tiny_model
 
 CPU = torch.device("cpu")
@@ -71,7 +72,7 @@ def test_half_precision_that_overflows_is_redone_in_full():
     encoder = tiny_model().encoder
     with torch.no_grad():
         encoder.network[0][0].weight *= 1e6
-    encoder.runtime.dtype = torch.float16
+    encoder.runtime = Optimised(encoder.network, torch.float16)
     pixels = torch.full((2, 3, 32, 32), 255, dtype=torch.uint8, device=encoder.device)
     expected = encoder.network(encoder.preprocessing.normalise(pixels))
     torch.testing.assert_close(encoder(pixels), expected)
@@ -97,15 +98,15 @@ def test_only_plain_jpegs_may_go_to_the_gpu():
         assert not gpu_jpeg.suitable_size(other, Preprocessing())
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("size", [(300, 240), (348, 348), (251, 499)])
-def test_batch_decoding_gives_the_main_decoders_pixels(device, size):
+def test_batch_decoding_gives_the_main_decoders_pixels(size):
+    pytest.importorskip("torchcodec")
     preprocessing, files = Preprocessing(crop=0.875), []
     for subsampling in range(3):
         noise = np.random.default_rng(subsampling).integers(256, size=(*size, 3), dtype=np.uint8)
         Image.fromarray(noise).save(file := io.BytesIO(), "JPEG", subsampling=subsampling)
         files.append(file.getvalue())
-    found = gpu_jpeg.decode_batch(files, preprocessing, torch.device(device), "cpu")
+    found = gpu_jpeg.decode_batch(files, preprocessing, CPU)
     expected = np.stack([preprocessing.pixels(file) for file in files])
     gaps = np.abs(found.permute(0, 2, 3, 1).cpu().numpy() - expected.astype(int))
     # Pillow 13 takes the axes of some tall images in the other order, and so rounds otherwise.
@@ -115,27 +116,31 @@ def test_batch_decoding_gives_the_main_decoders_pixels(device, size):
 @pytest.mark.cuda
 def test_nvjpeg_is_close_to_the_main_decoder():
     files = [jpeg((300, 240), seed, subsampling=seed) for seed in range(3)]
-    found = gpu_jpeg.decode_batch(files, Preprocessing(), torch.device("cuda"), "cuda")
+    found = gpu_jpeg.decode_batch(files, Preprocessing(), torch.device("cuda"))
     expected = np.stack([Preprocessing().pixels(file) for file in files])
     assert np.abs(found.permute(0, 2, 3, 1).cpu().numpy() - expected.astype(int)).mean() < 1
 
 
-def test_jpegs_of_a_rare_size_are_left_to_the_main_decoder():
-    files = [jpeg((300, 240))] * 41 + [jpeg((301, 240))] * 7
-    found = gpu_jpeg.batches({str(n): file for n, file in enumerate(files)}, Preprocessing())
-    assert [list(map(int, batch)) for batch in found] == [[*range(32)], [*range(32, 41)]]
+def test_which_decoder_a_jpeg_gets_does_not_depend_on_its_batch():
+    pytest.importorskip("torchcodec")
+    good = jpeg((300, 240))
+    files = {str(number): good for number in range(41)} | {"rare size": jpeg((301, 240))}
+    damaged = {"damaged": good[:300] + b"\xff\xd9", "large": jpeg((900, 900))}
+    found = list(gpu_jpeg.decode_plain(files | damaged, Preprocessing(), CPU))
+    assert sorted(key for keys, _ in found for key in keys) == sorted(files)
+    assert all(len(keys) == len(pixels) for keys, pixels in found)
 
 
-@pytest.mark.parametrize("decoder", [None, "cpu"])
+@pytest.mark.parametrize("in_batches", [False, True])
 @pytest.mark.parametrize("device", DEVICES)
-def test_extraction_matches_the_cpu_and_survives_a_bad_jpeg(device, decoder):
+def test_extraction_matches_the_cpu_and_survives_a_bad_jpeg(device, in_batches):
     good = [jpeg((48, 40), seed, progressive=seed % 3 == 0) for seed in range(16)]
     items = open_images([*good, good[1][:300] + b"\xff\xd9"]).items
     tested, on_cpu = (
         ImageEncoder(made.architecture, made.network, made.preprocessing, torch.device(place))
         for made, place in ((tiny_model().encoder, device), (tiny_model().encoder, "cpu"))
     )
-    tested.jpeg_decoder = decoder
+    tested.uses_nvjpeg = in_batches
     for chosen in (items[:-1], items):
         found, expected = encode(tested, chosen, cached=False), encode(on_cpu, chosen, cached=False)
         assert found.errors == expected.errors

@@ -2,7 +2,8 @@ import pytest
 import timm
 import torch
 
-from ood_engine.models.runtime import Fast, precision
+from ood_engine.models.fast import Fast
+from ood_engine.models.runtime import Precision
 from tests.emulation import bfloat16_cpu
 
 FULL, HALF = torch.float32, torch.bfloat16
@@ -28,9 +29,22 @@ def test_a_trimmed_transformer_gives_timms_own_features(options):
         assert 0 < (Fast(network, HALF, inputs)(inputs) - expected).norm() < 0.01 * expected.norm()
 
 
-def test_only_transformers_are_trusted_in_bfloat16():
-    networks = [transformer(), *map(timm.create_model, ["resnet10t", "mobilenetv3_small_050"])]
+@pytest.mark.parametrize(
+    ("name", "plain_cpu", "with_bfloat16", "gpu"),
+    [
+        ("fp32", "fp32", "fp32", "fp32"),
+        ("fp16", "fp32", "fp32", "fp16"),
+        ("bf16", "fp32", "bf16", "fp16"),
+        ("int8", "int8", "int8", "fp16"),
+    ],
+)
+def test_a_device_never_computes_more_coarsely_than_was_checked(
+    name, plain_cpu, with_bfloat16, gpu, monkeypatch
+):
+    precision, cpu, cuda = Precision(name), torch.device("cpu"), torch.device("cuda")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    assert (precision.on(cpu), precision.on(cuda)) == (plain_cpu, gpu)
     with bfloat16_cpu():
-        found = [precision(network, torch.device("cpu")) for network in networks]
-    assert found == [HALF, FULL, FULL]
-    assert precision(networks[2], torch.device("cuda")) == torch.float16
+        assert precision.on(cpu) == with_bfloat16
+    monkeypatch.setenv("OOD_LENS_PRECISION", "fp32")
+    assert precision.on(cpu) == precision.on(cuda) == "fp32"
