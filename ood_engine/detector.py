@@ -304,6 +304,33 @@ class Detector:
             tensors |= bundle.nest("baseline", kept)
         bundle.write(Path(path).expanduser(), "detector", description, tensors)
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        check: Source | None = None,
+        *,
+        progress: Progress = silent,
+    ) -> float | None:
+        """Write one ONNX file of resizing, network, scorer and calibration.
+
+        The file is first run beside the detector, and is not written if the two differ. While
+        PyTorch traces the detector, no other thread may be running a `torch.nn.Module`.
+
+        Args:
+            path: The file to write.
+            check: Images on which it must agree too, besides generated ones. Up to 100 are used.
+            progress: Called with a stage's name, the steps done and their total.
+
+        Returns:
+            The mean gap between the two's p-values on `check`, if that was given.
+
+        Example:
+            >>> Detector.fit("reference/").export("check.onnx", check="known/")
+        """
+        from ood_engine.export.writing import export  # its converters take seconds to import
+
+        return export(self, Path(path).expanduser(), check, progress)
+
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], module: torch.nn.Module | None = None

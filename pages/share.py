@@ -7,7 +7,7 @@ from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.results import exports
 from ood_engine.workspace.tasks.share import MakeReport
 from pages.common import selection, state, waiting
-from pages.views.share import saved_detector
+from pages.views.share import onnx_file, saved_detector
 
 USAGE = """from ood_engine import Detector
 
@@ -74,3 +74,4 @@ with exporting:
         )
         st.code(USAGE.format(file=file), "python", wrap_lines=True)
         st.code(COMMANDS.format(file=file), "bash", wrap_lines=True)
+        onnx_file.show(study.id, verdicts, f"{stem}.onnx")

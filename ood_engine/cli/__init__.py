@@ -24,6 +24,7 @@ COMMANDS = {
     "robustness": "measure a detector under noise, blur and weather",
     "table": "rank the rows of a table, given a few labelled anomalies",
     "report": "write one HTML file on a detector that opens offline",
+    "export": "write a detector as one ONNX file that runs without PyTorch",
     "serve": "score images over HTTP",
     "doctor": "show versions and the device, and check that it computes correctly",
 }

@@ -8,21 +8,21 @@ from prometheus_client.exposition import choose_encoder
 from starlette.requests import Request
 from starlette.responses import Response
 
-from ood_engine.detector import Detector
+from ood_engine.serving.served import About
 
 _P_VALUES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 _VERDICTS = {True: "flagged", False: "passed", None: "unreadable"}
 
 
 class Metrics:
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, about: About) -> None:
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         own: dict[str, Any] = {"namespace": "ood_lens", "registry": self._registry}
-        about = {"model": detector.model.name, "method": detector.scorer.name}
-        Info("detector", "What is being served.", **own).info(about)
+        names = {"model": about.model, "method": about.method}
+        Info("detector", "What is being served.", **own).info(names)
         rate = Gauge("false_alarm_rate", "The share of known images that may be flagged.", **own)
-        rate.set(detector.false_alarm)
+        rate.set(about.false_alarm)
         self._images = Counter("images", "Images, by verdict.", ["verdict"], **own)
         for verdict in _VERDICTS.values():  # so that a rate exists before the first flag
             self._images.labels(verdict)

@@ -16,10 +16,12 @@ from ood_engine.common import text
 from ood_engine.common.budget import group_by_bytes
 from ood_engine.data.items import Item
 from ood_engine.detector import Detector
+from ood_engine.export.reading import ExportedDetector
 from ood_engine.serving.batching import Batcher
 from ood_engine.serving.guard import Guard
 from ood_engine.serving.metrics import Metrics
 from ood_engine.serving.openapi import description
+from ood_engine.serving.served import About
 from ood_engine.serving.uploads import Upload, receive_files
 
 MAX_FILES = 256
@@ -28,9 +30,9 @@ _SPOOL_BYTES = 10**6  # of a request that stay in memory; a larger one goes to a
 _GROUP_BYTES = 128 * 10**6  # of files that are read into memory and scored together
 
 
-def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette:
+def service(detector: Detector | ExportedDetector, max_megabytes: int = MAX_MEGABYTES) -> Starlette:
     """Return the ASGI app that scores images with `detector`."""
-    encoder = detector.model.encoder.for_images("The service")
+    about = About.of(detector)
 
     def judge_group(uploads: list[Upload]) -> list[dict[str, Any]]:
         items = [Item(upload.name, kind="memory", data=upload.read()) for upload in uploads]
@@ -42,9 +44,9 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
         groups = group_by_bytes(uploads, lambda upload: upload.size, _GROUP_BYTES)
         return [row for group, _ in groups for row in judge_group(group)]
 
-    metrics = Metrics(detector)
-    page = _page(detector)
-    in_batches = Batcher(judge, turn=4 * encoder.batch_size)
+    metrics = Metrics(about)
+    page = _page(about)
+    in_batches = Batcher(judge, turn=4 * about.batch_size)
 
     async def score(request: Request) -> Response:
         with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool, metrics.seconds.time():
@@ -59,8 +61,8 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
         return HTMLResponse(page)
 
     async def health(request: Request) -> Response:
-        about = {"model": detector.model.name, "method": detector.scorer.name}
-        return JSONResponse({"status": "ok", **about, "false_alarm": detector.false_alarm})
+        names = {"model": about.model, "method": about.method}
+        return JSONResponse({"status": "ok", **names, "false_alarm": about.false_alarm})
 
     async def openapi(request: Request) -> Response:
         return JSONResponse(description(MAX_FILES, max_megabytes))
@@ -84,10 +86,10 @@ def service(detector: Detector, max_megabytes: int = MAX_MEGABYTES) -> Starlette
     )
 
 
-def _page(detector: Detector) -> str:
+def _page(about: About) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     return environment.get_template("page.html").render(
-        model=detector.model.name,
-        method=detector.scorer.title,
-        false_alarm=text.percent(detector.false_alarm),
+        model=about.model,
+        method=about.method_title,
+        false_alarm=text.percent(about.false_alarm),
     )

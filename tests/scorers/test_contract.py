@@ -6,9 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from ood_engine import UserError
-from ood_engine.models.heads import LinearHead
+from ood_engine import Detector, UserError
+from ood_engine.calibration.p_values import Calibration
+from ood_engine.export.graph import OUTPUTS, ToVerdict
+from ood_engine.models.encoder import PassThrough
+from ood_engine.models.graphs.session import Session
+from ood_engine.models.graphs.tracing import trace
+from ood_engine.models.heads import LinearHead, NdccHead
+from ood_engine.models.model import Model
+from ood_engine.models.overlap.committee import Committee
+from ood_engine.models.overlap.ranker import Ranker
+from ood_engine.models.overlap.settings import Settings
 from ood_engine.scorers import SCORERS, Reference, Scorer, make_scorer
+from ood_engine.scorers.surprise import knots_of
 from ood_engine.stats.metrics import auroc
 
 # The others need training; their own tests hold them to the same contract.
@@ -66,6 +76,38 @@ def test_contract(name, case):
     description = json.loads(json.dumps(scorer.describe()))
     restored = Scorer.restore(description, {key: t.clone() for key, t in scorer.state.items()})
     assert torch.equal(restored(reference.apply(queries)), scores)
+
+
+def trained(name, reference):
+    """A scorer that needs training, with made-up weights, and the head that it reads."""
+    torch.manual_seed(0)
+    width = reference.features.shape[1]
+    if name == "ndcc":
+        head = NdccHead(width, 4, radius=8)
+        return make_scorer(name).fit(Reference(reference.features, reference.labels, 4, head)), head
+    committee = Committee([Ranker(width, Settings()) for _ in range(2)]).eval()
+    knots = torch.stack([knots_of(torch.rand(50).double())] * 2)
+    tensors = {"centre": torch.zeros(width), "scale": torch.ones(()), "knots": knots}
+    base = make_scorer("knn").fit(reference)
+    return SCORERS[name].of(base, committee, tensors, 5, 5), reference.head
+
+
+# tests/export has the scorers of patches, which need images.
+@pytest.mark.parametrize("name", [n for n, scorer in SCORERS.items() if not scorer.uses_patches])
+def test_every_scorer_exports(name):
+    reference, known, novel = scenario("plain")
+    scorer, head = (
+        (make_scorer(name).fit(reference), reference.head)
+        if name in NAMES
+        else trained(name, reference)
+    )
+    queries = torch.cat([known, novel])
+    model = Model("features", PassThrough(64, torch.device("cpu")), head, tuple("abcd"))
+    expected = scorer(model.outputs(queries)).numpy()
+    detector = Detector(model, scorer, Calibration.of(expected[:60]))
+    graph = trace(ToVerdict(detector), {"features": queries[:1]}, OUTPUTS[:4])
+    found = Session(graph.SerializeToString()).run_each(list(queries[:, None].numpy()), ["score"])
+    assert np.ravel(found) == pytest.approx(expected, rel=1e-4, abs=1e-4 * expected.std())
 
 
 @pytest.mark.parametrize("name", ["react", "ash", "scale"])

@@ -1,12 +1,16 @@
-"""The report of a study."""
+"""The report of a study, and its detector as an ONNX file."""
 
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.jobs.task import Lane, Task
 from ood_engine.workspace.results.analysis import MethodId
 from ood_engine.workspace.results.verdicts import StudyVerdicts
+
+_CHECKED = 100  # images
 
 
 @dataclass(frozen=True)
@@ -49,3 +53,27 @@ class MakeReport(Task[Report]):
             progress=job.progress,
         )
         return Report(file)
+
+
+@dataclass(frozen=True)
+class Exported:
+    file: Path
+    gap: float | None  # between its p-values and the detector's, if the study judges any images
+
+
+@dataclass(frozen=True)
+class Export(Task[Exported]):
+    method: MethodId
+    false_alarm: float
+
+    @property
+    def lane(self) -> Lane:
+        return "long"
+
+    def run(self, job: Job[Exported]) -> Exported:
+        job.progress("Loading the detector", 0, 0)
+        verdicts = StudyVerdicts.open(self.method, self.false_alarm)
+        rows = np.flatnonzero(verdicts.judged)
+        images = verdicts.analysis.items(rows[:: 1 + len(rows) // _CHECKED]) or None
+        file = job.folder / "detector.onnx"
+        return Exported(file, verdicts.detector().export(file, images, progress=job.progress))
