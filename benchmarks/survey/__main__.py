@@ -3,7 +3,7 @@
 python -m benchmarks.survey --data PATH --features FOLDER [--models ...] [--sets ...] [--scale]
 
 Every figure is a mean over five splits, with 5% false alarms asked for. On a CPU, reading the
-images takes about ten minutes, once, and the rest about five. The peers need the extras dev and survey.
+images takes about ten minutes, once, and the rest about five. It needs the `survey` extra.
 """
 
 import argparse
