@@ -5,6 +5,7 @@ import streamlit as st
 
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.results import exports
+from ood_engine.workspace.results.timeline import StudyTimeline
 from ood_engine.workspace.tasks.share import MakeReport
 from pages.common import selection, state, waiting
 from pages.views.share import onnx_file, saved_detector
@@ -32,10 +33,13 @@ with exporting:
         st.write(
             "One HTML file with the result, examples and charts. It opens offline, and prints."
         )
-        if verdicts.known.any():
-            damage = st.checkbox("With robustness charts (a minute or two)", True)
+        if verdicts.counted.any():
+            damage = bool(verdicts.known.any()) and st.checkbox(
+                "With robustness charts (a minute or two)", True
+            )
             umap = st.checkbox("With UMAP in place of the linear map")
-            job = Job(study.id, MakeReport.of(verdicts, study.name, umap, damage))
+            batch_by = StudyTimeline(study, verdicts).batch_by
+            job = Job(study.id, MakeReport.of(verdicts, study.name, umap, damage, batch_by))
             is_wanted = job.exists or st.button("Make the report", type="primary")
             if is_wanted and waiting.watch(job, "Report"):
                 st.download_button(
@@ -47,7 +51,7 @@ with exporting:
                     icon=":material/download:",
                 )
         else:
-            st.info("A report needs a known set to measure false alarms on. Add one first.")
+            st.info("A report needs images to judge. Add an incoming, known or novel set first.")
 
         if verdicts.judged.any():
             flagged, counted = verdicts.count(verdicts.counted)

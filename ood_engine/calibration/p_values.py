@@ -80,7 +80,7 @@ class Calibration:
         both = 1 / (1 / worth + 1 / self.effective_count)
         low, high = (
             betaincinv(achieved * both + shift, (1 - achieved) * both + 1 - shift, level)
-            for shift, level in ((0.0, 0.025), (0.5, 0.975))
+            for shift, level in ((0.0, 0.025), (0.25, 0.975))
         )
         return low * self.familiar_share, high
 

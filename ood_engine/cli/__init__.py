@@ -1,4 +1,7 @@
-"""The `ood-lens` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+"""The `ood-lens` command. Each subcommand is a module with `configure(parser)` and `run(args)`.
+
+`run` may return the exit status.
+"""
 
 import argparse
 import gc
@@ -67,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     argv = sys.argv[1:] if argv is None else argv
     try:
-        _dispatch(list(argv))
+        return _dispatch(list(argv))
     except AmbiguousSource as error:
         advice = inputs.command_instead(argv, error.path, error.folder)
         print(f"ood-lens: {one_line(error)}\n{advice}", file=sys.stderr)
@@ -91,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(argv: list[str]) -> None:
+def _dispatch(argv: list[str]) -> int:
     # Only the chosen command is imported, which keeps `--help` quick.
     if argv and argv[0] in COMMANDS:
         name = argv.pop(0)
@@ -113,4 +116,4 @@ def _dispatch(argv: list[str]) -> None:
     args = parser.parse_args(argv)
     inputs.apply_options(parser, args)
     outputs.check(parser, args)
-    module.run(args)
+    return module.run(args) or 0

@@ -1,6 +1,7 @@
 """ood-lens score"""
 
 import argparse
+import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -9,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ood_engine.cli import heat_maps, inputs, shared
+from ood_engine.cli import batches, heat_maps, inputs, shared
+from ood_engine.cli.collected import Collected
 from ood_engine.common import text
 from ood_engine.data.items import ImageSet, report_skipped
 from ood_engine.data.sources import require_images
+from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.export.reading import ExportedDetector, open_detector
 
@@ -25,6 +28,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "inputs", type=inputs.images, nargs="+", metavar="INPUT", help="images, folders, zips, ..."
     )
     shared.add_table_output(parser)
+    parser.add_argument(
+        "--false-alarm", type=float, metavar="RATE", help="in place of the detector's own rate"
+    )
+    parser.add_argument(
+        "--fail-above",
+        type=float,
+        metavar="SHARE",
+        help="exit with 1 if more than this share of the images is flagged, such as 0.2",
+    )
     parser.add_argument(
         "--heat-maps",
         type=heat_maps.folder,
@@ -39,17 +51,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="score on a Ray cluster, by default a new one on this machine; "
         "its nodes must see the images at the same paths",
     )
+    batches.add_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
+    if args.fail_above is not None and not 0 <= args.fail_above < 1:
+        raise UserError(f"--fail-above is a share below 1, such as 0.2; got {args.fail_above:g}.")
+    if args.ray and (args.false_alarm is not None or batches.are_asked_for(args)):
+        raise UserError("--ray gives the table at the detector's own rate, and --fail-above.")
     # Of several inputs, one that is missing or damaged gets a row with its error.
     given = args.inputs if len(args.inputs) > 1 else args.inputs[0]
     images = require_images(given, text.some(args.inputs))
     detector = open_detector(args.detector)
     if isinstance(detector, ExportedDetector):
-        _score_exported(detector, images, args)
-        return
+        return _score_exported(detector, images, args)
+    if args.false_alarm is not None:
+        detector = dataclasses.replace(detector, false_alarm=args.false_alarm)
+    return _score(detector, images, args)
+
+
+def _score(detector: Detector, images: ImageSet, args: argparse.Namespace) -> int:
     overlays = args.heat_maps and heat_maps.Writer(detector, args.heat_maps)
+    collected = Collected(detector, images, args)
+    tests_batches = batches.are_asked_for(args) or len(images) <= batches.MOST_UNASKED
     scores: list[np.ndarray] = []
 
     def noting_scores(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -67,18 +91,29 @@ def run(args: argparse.Namespace) -> None:
 
             report_skipped(images.skipped)
             chunks = score_on_ray(Path(args.detector), images.items, args.ray, progress)
+        elif tests_batches:
+            chunks = collected.score(progress)
         else:
             chunks = detector.score_stream(images, progress=progress)
-        shared.emit(noting_scores(chunks), args.out)
-    judged = np.concatenate(scores)
-    _report_unread(len(images), len(judged), args.inputs)
+        chunks = noting_scores(chunks)
+        if args.all_columns:
+            chunks = iter([collected.with_all_columns(pd.concat(chunks, ignore_index=True))])
+        shared.emit(chunks, args.out)
+        judged = np.concatenate(scores)
+        _report_unread(len(images), len(judged), args.inputs)
+        headline = collected.timeline.headline() if tests_batches and not args.ray else None
     log.info(detector.calibration.batch_summary(judged, detector.false_alarm))
+    if headline:
+        log.info(headline)
     if overlays:
         log.info("Wrote %s to %s", text.count(len(overlays.names), "heat map"), args.heat_maps)
+    status = _gate(int((judged > detector.threshold).sum()), len(judged), args.fail_above)
+    collected.write_outputs(has_failed=bool(status))
+    return status
 
 
-def _score_exported(detector: ExportedDetector, images: ImageSet, args: argparse.Namespace) -> None:
-    if args.ray or args.heat_maps:
+def _score_exported(detector: ExportedDetector, images: ImageSet, args: argparse.Namespace) -> int:
+    if args.ray or args.heat_maps or args.false_alarm is not None or batches.are_asked_for(args):
         raise UserError("An exported file gives only the table. For more, use the detector itself.")
     outcomes: Counter[bool] = Counter()
 
@@ -91,6 +126,16 @@ def _score_exported(detector: ExportedDetector, images: ImageSet, args: argparse
         shared.emit(counting(detector.score_stream(images, progress=progress)), args.out)
     _report_unread(len(images), outcomes.total(), args.inputs)
     log.info("Flagged %s of %s.", f"{outcomes[True]:,}", text.count(outcomes.total(), "image"))
+    return _gate(outcomes[True], outcomes.total(), args.fail_above)
+
+
+def _gate(flagged: int, judged: int, most: float | None) -> int:
+    """Return the exit status."""
+    if most is None or flagged / judged <= most:
+        return 0
+    shares = text.percent(flagged / judged), text.percent(most)
+    log.error("Failed: %s of the images are flagged, which is more than %s.", *shares)
+    return 1
 
 
 def _report_unread(given: int, judged: int, sources: list[str]) -> None:

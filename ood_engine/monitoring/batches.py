@@ -25,7 +25,7 @@ WAYS = {
 _USUAL_COLUMNS = re.compile(r"(?i)(^|[\W_])(batch|date|day|time|timestamp|datetime)($|[\W_])")
 _YEAR, _PART, _APART = r"((?:19|20)\d\d)", r"(\d\d?)", r"[-_./: ]"
 _YEAR_FIRST = re.compile(
-    rf"(?<!\d){_YEAR}(?:{_APART}{_PART}{_APART}{_PART}(?!\d)|(\d\d)(\d\d)(?=\d{{6}}|(?!\d)))"
+    rf"(?<!\d){_YEAR}(?:[-_./:]{_PART}[-_./:]{_PART}(?!\d)|(\d\d)(\d\d)(?=\d{{6}}|(?!\d)))"
 )
 _YEAR_LAST = re.compile(rf"(?<!\d){_PART}{_APART}{_PART}{_APART}{_YEAR}(?!\d)")
 _MONTHS = (

@@ -21,11 +21,12 @@ from ood_engine.stats.batch_tests import UNUSUAL, Sample
 NEW, SHIFT = "new", "shift"
 # The evidence that a finding needs. A cluster is the best of many that were tried, so the bar is
 # higher unless it has also come back in a later batch.
-_BAR, _HIGH_BAR = 3.5, 5.0
+_BAR, _HIGH_BAR = 3.6, 4.6
 _WEEK = 7  # beyond this many batches the bars rise, as each batch is another chance to be wrong
 _SHORT_HALF, _LONG_HALF = 25, 100  # the fewest images in each half of a window
 _FEWEST_TESTED = 150  # a larger window is thinned to this or the baseline's size
 _MOST_KINDS_AT_ONCE = 3
+_SPREAD_OF_KIND = 5  # a kind's p-values reach this multiple of their median
 _LEAST_POOR_SHARE = 0.1
 _LEAST_POOR_VOTE = 0.25  # all frames of a dead camera look alike, and must still count
 _HIGH = 0.1  # the p-value by which a shift is followed
@@ -194,10 +195,12 @@ class Search:
         self, seeds: np.ndarray, window: _Window, batch: int, evidence: float, kinds: list[Finding]
     ) -> np.ndarray:
         """Add the kind of the images `seeds`, or let them join an earlier one. Return its rows."""
+        seeds = seeds[self._as_unusual(seeds)[seeds]]
         marked = self._resembling(seeds)
         marked[seeds] = True
-        recent = set(self.batch_of[window.rows].tolist())
-        for earlier in [kind for kind in kinds if recent & set(kind.batches)]:
+        marked |= self._resembling(np.intersect1d(np.flatnonzero(marked), window.rows))
+        start = self.batch_of[window.rows].min()
+        for earlier in [kind for kind in kinds if kind.batches[-1] >= start - 1]:
             if marked[earlier.rows].mean() > 0.5 or self._resembling(earlier.rows)[seeds].any():
                 marked[earlier.rows] = True
                 batch, evidence = min(batch, earlier.found_in), max(evidence, earlier.evidence)
@@ -221,12 +224,18 @@ class Search:
         return rows, points, np.minimum(self.baseline.gaps(points), self.baseline.far)
 
     def _resembling(self, examples: np.ndarray) -> np.ndarray:
-        """Return a mask of the unusual images that are nearer to `examples` than to known ones."""
+        """Return a mask of the images that are about as unusual as `examples`, and nearer to
+        them or their centre than to any known image."""
         rows, points, reach = self._unusual
         some = batch_tests.unit(self.features[examples[:: 1 + len(examples) // 256]])
+        some = np.concatenate([some, batch_tests.unit(some.mean(axis=0, keepdims=True))])
         mask = np.zeros(len(self.batch_of), bool)
         mask[rows] = 1 - (points @ some.T).max(axis=1) < reach
-        return mask
+        return mask & self._as_unusual(examples)
+
+    def _as_unusual(self, examples: np.ndarray) -> np.ndarray:
+        """Return a mask that leaves out the known images which happen to lie among a kind."""
+        return self.p_values <= _SPREAD_OF_KIND * np.median(self.p_values[examples])
 
     def _follow(
         self,

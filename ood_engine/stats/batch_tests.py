@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
-from scipy.special import betainc, gammaincc, log_ndtr
+from scipy.special import betainc, gammaincc
 
 UNUSUAL = 0.2  # the p-value up to which an image may belong to a new kind
-_LARGEST_CLUSTER = 64
+_FEWEST_SCENES, _LARGEST_CLUSTER = 2.5, 64
 _LEAST_CHANCE = 1e-300
 
 
@@ -66,9 +66,10 @@ def excess(in_batch: np.ndarray | float, in_known: np.ndarray | float, share: fl
 def height(count: np.ndarray | float, surprise: np.ndarray | float) -> np.ndarray:
     """Return the evidence that `count` unusual scenes score higher than unusual ones do.
 
-    This is Fisher's method. `surprise` is their mean of log(UNUSUAL / p).
+    This is Fisher's method, on their mean `surprise`, log(UNUSUAL / p). It counts half, since all
+    of those p-values share the errors of one calibration.
     """
-    return _evidence(gammaincc(np.maximum(count, 1e-9), np.multiply(count, surprise)))
+    return _evidence(gammaincc(np.maximum(count, 1e-9), np.multiply(count, surprise))) / 2
 
 
 def best_cluster(known: Sample, batch: Sample, is_later: np.ndarray | None = None) -> Cluster:
@@ -94,7 +95,7 @@ def best_cluster(known: Sample, batch: Sample, is_later: np.ndarray | None = Non
         later = running_sum(batch.votes * is_later)
         count = np.minimum(count, 3 * np.minimum(later, count - later))
     share = batch.scene_count / (batch.scene_count + known.scene_count)
-    tried = (order < len(ours)) & (count >= 2) & (count > share * (count + rivals))
+    tried = (order < len(ours)) & (count >= _FEWEST_SCENES) & (count > share * (count + rivals))
     evidence = np.zeros(order.shape)
     evidence[tried] = excess(count[tried], rivals[tried], share)
     evidence[tried] += height(count[tried], surprise[tried])
@@ -116,12 +117,9 @@ def shift(known: Sample, batch: Sample) -> float:
     by_scene = np.bincount(scenes, -np.log(ranks) * votes)
     theirs, ours = np.split(by_scene, [known.scene_count])
     error = by_scene.std() * np.sqrt(1 / len(ours) + 1 / len(theirs))
-    # The test's normal approximation fails for a handful of scenes. No ranking of them can be
-    # less likely than that they all come first.
-    most = excess(len(ours), 0, len(ours) / len(by_scene))
-    return float(
-        min(-log_ndtr((theirs.mean() - ours.mean()) / max(error, 1e-9)) / np.log(10), most)
-    )
+    # A mean of few such scores is skewed as a gamma variable is, so that gives the chance.
+    count, z = len(ours), (ours.mean() - theirs.mean()) / max(error, 1e-9)
+    return float(_evidence(gammaincc(count, max(count + z * np.sqrt(count), 0))))
 
 
 def _evidence(chance: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ood_engine.monitoring.batches import AUTO
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.jobs.task import Lane, Task
 from ood_engine.workspace.results.analysis import MethodId
@@ -26,13 +27,21 @@ class MakeReport(Task[Report]):
     title: str
     umap: bool = False
     robustness: bool = False
+    batch_by: str = AUTO
 
     @classmethod
     def of(
-        cls, verdicts: StudyVerdicts, title: str, umap: bool = False, robustness: bool = False
+        cls,
+        verdicts: StudyVerdicts,
+        title: str,
+        umap: bool = False,
+        robustness: bool = False,
+        batch_by: str = AUTO,
     ) -> "MakeReport":
         names = {key.id: key.name for key in verdicts.analysis.parts}
-        return cls(verdicts.method.id, verdicts.false_alarm, names, title, umap, robustness)
+        return cls(
+            verdicts.method.id, verdicts.false_alarm, names, title, umap, robustness, batch_by
+        )
 
     @property
     def lane(self) -> Lane:
@@ -50,6 +59,7 @@ class MakeReport(Task[Report]):
             title=self.title,
             umap=self.umap,
             damaged_images=None if self.robustness else 0,
+            batch_by=self.batch_by,
             progress=job.progress,
         )
         return Report(file)
