@@ -25,8 +25,8 @@ from ood_engine.models.encoded import Encoded
 from ood_engine.models.extract import encode_stream
 from ood_engine.models.model import Model
 from ood_engine.models.patch_encoder import PatchEncoder
-from ood_engine.models.patch_layers import NoPatches
 from ood_engine.models.preprocessing import SMALL_IMAGE, Preprocessing
+from ood_engine.scorers.patches import why_no_patches
 from ood_engine.stats.metrics import auroc
 
 _IMAGES, _SCRATCHED, _FEWEST = 128, 32, 4
@@ -59,17 +59,14 @@ def choose_aim(looking_for: str, model: Model, items: Sequence[Item], progress: 
     """Return what was asked for or, for `auto`, what suits the model and the reference `items`."""
     if check_aim(looking_for) != "auto":
         return Aim(looking_for, "as asked")
-    if not model.encoder.takes_images:
-        return Aim("kinds", "since precomputed features have no patches")
+    if why := why_no_patches(model.encoder):
+        return Aim("kinds", f"since {why}")
     if model.head is not None and not model.probed:
         return Aim("kinds", "since the model is a classifier of kinds")
     base = model.encoder.for_images()
     if base.preprocessing.size <= SMALL_IMAGE:
         return Aim("kinds", "since the model's input is too small to show small flaws")
-    try:
-        encoder = PatchEncoder.of(base)
-    except NoPatches:
-        return Aim("kinds", "since this network has no grid of local features")
+    encoder = PatchEncoder.of(base)
     sample = [items[row] for row in steady_sample(items, _IMAGES)]
     batches = encode_stream(encoder, sample, progress, _STAGE)
     images = Encoded.join([batch.without_local() for batch in batches]).distinct()
