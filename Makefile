@@ -24,6 +24,9 @@ lint: .venv/dev-installed node_modules
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks.pipeline --data $(DATA)
 	$(BIN)/python -m benchmarks.precision --data $(DATA)
+	$(BIN)/python -m benchmarks.export --data $(DATA)
+	$(BIN)/python -m benchmarks.study --data $(DATA)
+	$(BIN)/python -m benchmarks.map
 	$(BIN)/python -m benchmarks.scorers
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.commands

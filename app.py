@@ -10,7 +10,7 @@ from ood_engine.errors import UserError, one_line
 from ood_engine.serving.guard import Guard
 from ood_engine.storage.files import ASSETS
 from ood_engine.workspace.routes import app_routes
-from pages.common import map_view, sidebar, state
+from pages.common import sidebar, state, warm_up
 
 # The script in pages/, the title and the icon.
 PAGES = [
@@ -38,7 +38,7 @@ def main() -> None:
     state.begin_run()
     sidebar.draw()
     page.run()
-    map_view.warm_up()
+    warm_up.start()
 
 
 def _page(script: str, title: str, icon: str) -> st.Page:

@@ -10,11 +10,16 @@ from pathlib import Path
 from unittest import mock
 
 
-def seconds(work: Callable[[], object]) -> float:
+def timings(work: Callable[[], object]) -> tuple[float, float]:
+    """Return the seconds that `work` takes: by the clock, and of processor time with children."""
     gc.collect()  # or it would fall on whichever side happens to set it off
-    began = time.perf_counter()
+    began, used = time.perf_counter(), sum(os.times()[:4])
     work()
-    return time.perf_counter() - began
+    return time.perf_counter() - began, sum(os.times()[:4]) - used
+
+
+def seconds(work: Callable[[], object]) -> float:
+    return timings(work)[0]
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.measuring import header, row
-from benchmarks.survey.sets import KEPT_CLASSES, _images
+from benchmarks.survey.sets import KEPT_CLASSES, open_part
 from ood_engine import Detector
 from ood_engine.data.items import ImageSet
 from ood_engine.data.sampling import steady_sample
@@ -79,7 +79,7 @@ def main() -> None:
     for model in args.models:
         for name in args.sets:
             parts = ("reference", "known", "novel_fruit" if name == "grocery" else "novel")
-            listed = (_images(args.data, name, part).items for part in parts)
+            listed = (open_part(args.data, name, part).items for part in parts)
             sets = [ImageSet([its[n] for n in steady_sample(its, args.most)]) for its in listed]
             compare(model, name, sets, args)
 

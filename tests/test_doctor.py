@@ -6,7 +6,7 @@ from torch.overrides import TorchFunctionMode
 from ood_engine.cli import main
 from ood_engine.doctor.checks import diagnose
 from ood_engine.models import runtime
-from ood_engine.training import learner, loop
+from ood_engine.training import loop, precision
 from ood_engine.training.run import Run
 from tests.emulation import bfloat16_cpu
 from tests.fake_gpu import GPU, fake_gpu, is_on_gpu
@@ -44,7 +44,7 @@ def test_the_rounding_of_half_precision_passes(monkeypatch):
 
     monkeypatch.setattr(runtime, "fast_dtype", on_the_gpu(torch.float16))
     monkeypatch.setattr(runtime, "is_fp32_forced", lambda: False)
-    monkeypatch.setattr(learner, "fast_dtype", on_the_gpu(torch.bfloat16))
+    monkeypatch.setattr(precision, "fast_dtype", on_the_gpu(torch.bfloat16))
     with bfloat16_cpu(), fake_gpu():
         checks = diagnose().checks
     assert all(check.passed for check in checks)

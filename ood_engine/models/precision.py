@@ -25,7 +25,7 @@ from ood_engine.models.runtime import FP32, LONG_JOB, Precision, is_heavy
 
 log = logging.getLogger(__name__)
 
-MOST_ERROR = 0.125  # see `relative_error`, and docs/performance.md for its effect on the survey
+MOST_ERROR = 0.13  # see `relative_error`, and docs/performance.md for its effect on the survey
 _SAMPLE, _FEWEST = 24, 8
 _STAGE = "Choosing the precision"
 

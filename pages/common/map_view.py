@@ -1,6 +1,5 @@
 """The map as pages draw it, and the images selected on it."""
 
-import os
 from functools import partial
 from typing import Any
 
@@ -9,20 +8,12 @@ import streamlit as st
 
 from ood_engine.figures import map as figures
 from ood_engine.projection.layout import Layout
-from ood_engine.workspace.jobs import runner
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from ood_engine.workspace.tasks.map import LinearMap, Umap
 from pages.common import components, gallery, state, waiting
 
 COLOURINGS = ["Verdict", "Score", "Set", "Class"]
-
-
-def warm_up() -> None:
-    """Start on the default maps before anybody asks, so that the first click finds them ready."""
-    if os.environ.get("OOD_LENS_WARM_UP") != "0" and (verdicts := state.ready_verdicts()):
-        for task in LinearMap(verdicts.analysis.id), Umap.default(verdicts.analysis):
-            runner.start(Job(state.study_id(), task))
 
 
 def umap_settings(verdicts: StudyVerdicts, *, adjustable: bool) -> Umap:

@@ -38,7 +38,7 @@ def quantise(model: onnx.ModelProto, examples: Sequence[np.ndarray]) -> bytes:
         file = Path(folder, "int8.onnx")
         if sizes["MatMul"] > sizes["Conv"]:
             quantization.quantize_dynamic(
-                model, file, ["MatMul"], nodes_to_exclude=_on_one_token(model), **options
+                model, file, ["MatMul"], nodes_to_exclude=_delicate(model), **options
             )
         else:
             _round_convolutions(model, examples)
@@ -55,15 +55,20 @@ def quantise(model: onnx.ModelProto, examples: Sequence[np.ndarray]) -> bytes:
         return file.read_bytes()
 
 
-def _on_one_token(model: onnx.ModelProto) -> list[str]:
-    """Return the products with a single row. They cost little, and their errors count most."""
+def _delicate(model: onnx.ModelProto) -> list[str]:
+    """Return the products that stay in fp32.
+
+    Those after a GELU have a few very large inputs, and would make half of DINOv2's squared
+    error. Those with a single row cost little, and act directly on the features.
+    """
     shapes = {value.name: value.type.tensor_type.shape.dim for value in model.graph.value_info}
-    return [
-        node.name
-        for node in model.graph.node
-        if node.op_type == "MatMul"
-        and all(side.dim_value == 1 for side in shapes.get(node.input[0], [])[:-1])
-    ]
+    activated = {node.output[0] for node in model.graph.node if node.op_type == "Gelu"}
+
+    def has_one_row(name: str) -> bool:
+        return all(side.dim_value == 1 for side in shapes.get(name, [])[:-1])
+
+    products = (node for node in model.graph.node if node.op_type == "MatMul")
+    return [p.name for p in products if p.input[0] in activated or has_one_row(p.input[0])]
 
 
 class _Examples(quantization.CalibrationDataReader):
