@@ -27,6 +27,7 @@ bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks.export --data $(DATA)
 	$(BIN)/python -m benchmarks.study --data $(DATA)
 	$(BIN)/python -m benchmarks.map
+	$(BIN)/python -m benchmarks.flaws --data $(DATA)
 	$(BIN)/python -m benchmarks.scorers
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.commands

@@ -59,10 +59,10 @@ def choose_aim(looking_for: str, model: Model, items: Sequence[Item], progress: 
     """Return what was asked for or, for `auto`, what suits the model and the reference `items`."""
     if check_aim(looking_for) != "auto":
         return Aim(looking_for, "as asked")
-    if why := why_no_patches(model.encoder):
-        return Aim("kinds", f"since {why}")
     if model.head is not None and not model.probed:
         return Aim("kinds", "since the model is a classifier of kinds")
+    if why := why_no_patches(model.encoder):
+        return Aim("kinds", f"since {why}")
     base = model.encoder.for_images()
     if base.preprocessing.size <= SMALL_IMAGE:
         return Aim("kinds", "since the model's input is too small to show small flaws")
