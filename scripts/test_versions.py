@@ -40,11 +40,14 @@ def install(name: str, folder: Path) -> Path:
     python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     pins, overrides = folder / "pins.txt", folder / "overrides.txt"
     uv("venv", "--allow-existing", "--python", version, folder)
-    # Pinned first and alone, so that the tools for testing cannot raise a version unnoticed.
-    choice = ["--python", python, "--resolution", resolution, "--upgrade"]
-    uv("pip", "compile", "requirements.txt", *choice, "--output-file", pins)
     overrides.write_text(_LEFT_OUT)
-    uv("pip", "install", "--python", python, "-r", pins, "-e", ".[dev]", "--overrides", overrides)
+    versions: list[object] = ["--upgrade"]
+    if resolution != "highest":
+        # Pinned first and alone, so that the tools for testing cannot raise a version unnoticed.
+        choice = ["--python", python, "--resolution", resolution, "--upgrade"]
+        uv("pip", "compile", "requirements.txt", *choice, "--output-file", pins)
+        versions = ["-r", pins]
+    uv("pip", "install", "--python", python, *versions, "-e", ".[dev]", "--overrides", overrides)
     return python
 
 
