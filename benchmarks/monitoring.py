@@ -138,9 +138,9 @@ def simulate(pool: Pool, weeks: int, seed: int, peer: str | None = None) -> pd.D
                 {
                     "story": story,
                     "kind's AUROC": pool.auroc((pool.parts == "novel") & (pool.labels == kind)),
-                    "ours": bool(found),
-                    "right day": found[0].batches[0] == first if found else np.nan,
-                    "other finding": len(everything) > len(found),
+                    "any finding": bool(everything),
+                    "named": bool(found) if story in CHANGED else np.nan,
+                    "right day": found[0].batches[0] == first if found and first else np.nan,
                 }
             )
     table = pd.DataFrame(outcomes)

@@ -6,6 +6,7 @@ python scripts/build_demo.py /usr/share/datasets/fashion-mnist
 
 import argparse
 import gzip
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -124,6 +125,21 @@ def build_images_and_plain(folder: Path) -> None:
     replace(train_plain(images, names), trained_on=shipped).save(FOLDER / "plain.model")
 
 
+def build_week() -> None:
+    """Seven days of clothes. Bags come in from the third, and the lamp fails on the fifth."""
+    rng = np.random.default_rng(0)
+    clothes = iter(rng.permutation(np.load(FOLDER / "known.npz")["images"]))
+    others = np.load(FOLDER / "shoes-and-bags.npz")
+    bags = iter(rng.permutation(others["images"][others["labels"] == "Bag"]))
+    with zipfile.ZipFile(FOLDER / "week.zip", "w") as archive:
+        for day in range(1, 8):
+            for number, turn in enumerate(rng.permutation(50), start=1):
+                image = next(bags if day >= 3 and turn < 10 else clothes)
+                image = image // 5 if day >= 5 and turn % 2 else image
+                entry = zipfile.ZipInfo(f"2027-03-{day:02}/{number:02}.png")
+                archive.writestr(entry, content.as_file(Image.fromarray(image), "PNG"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fashion_mnist", type=Path, nargs="?", help="the folder of the .gz files")
@@ -131,6 +147,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.fashion_mnist:
         build_images_and_plain(args.fashion_mnist)
+        build_week()
     train_variants(args.out)
 
 

@@ -24,6 +24,8 @@ class Baseline:
     scene_radius: float  # images this close are shots of one scene
     far: float  # an image this far from another does not resemble it
     quality: np.ndarray  # `quality.measure` of some reference pictures; no rows without pictures
+    # The network has learnt from these images, so new ones lie elsewhere even if they are known.
+    is_learnt: bool = False
 
     @classmethod
     def of(
@@ -59,7 +61,7 @@ class Baseline:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Baseline":
-        fields: dict[str, Any] = {name: a if a.ndim else float(a) for name, a in arrays.items()}
+        fields: dict[str, Any] = {name: a if a.ndim else a.item() for name, a in arrays.items()}
         return cls(**fields)
 
     @cached_property

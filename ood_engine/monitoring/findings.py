@@ -22,11 +22,13 @@ NEW, SHIFT = "new", "shift"
 # The evidence that a finding needs. A cluster is the best of many that were tried, so the bar is
 # higher unless it has also come back in a later batch.
 _BAR, _HIGH_BAR = 3.6, 4.6
+_FROM_SEARCHING = 2.5  # about what the best cluster reaches by chance
 _WEEK = 7  # beyond this many batches the bars rise, as each batch is another chance to be wrong
 _SHORT_HALF, _LONG_HALF = 25, 100  # the fewest images in each half of a window
 _FEWEST_TESTED = 150  # a larger window is thinned to this or the baseline's size
 _MOST_KINDS_AT_ONCE = 3
-_SPREAD_OF_KIND = 5  # a kind's p-values reach this multiple of their median
+# A kind's p-values reach this multiple of their lower quartile, and at least this value.
+_SPREAD_OF_KIND, _ALWAYS_UNUSUAL = 4, 0.04
 _LEAST_POOR_SHARE = 0.1
 _LEAST_POOR_VOTE = 0.25  # all frames of a dead camera look alike, and must still count
 _HIGH = 0.1  # the p-value by which a shift is followed
@@ -181,15 +183,24 @@ class Search:
                 return None
             rows = window.rows[positions]
             sample = self._sample(rows)
-            if self.baseline is None or attempt == _MOST_KINDS_AT_ONCE:
+            if not self.baseline or self.baseline.is_learnt or attempt == _MOST_KINDS_AT_ONCE:
                 break
             is_later = None if window.is_later is None else window.is_later[positions]
-            evidence, members = batch_tests.best_cluster(self.known, sample, is_later)
+            evidence, members = cluster = batch_tests.best_cluster(self.known, sample, is_later)
             if evidence < window.bar_for_kinds + _rise(batch):
+                break
+            if self._is_tip_of_shift(sample, cluster, batch):
                 break
             is_open[rows[members]] = False
             is_open[self._add_kind(rows[members], window, batch, evidence, kinds)] = False
         return sample
+
+    def _is_tip_of_shift(self, sample: Sample, cluster: batch_tests.Cluster, batch: int) -> bool:
+        """Return whether a rise of all scores explains `sample` about as well as its cluster."""
+        assert self.baseline is not None
+        is_apart = np.median(self.baseline.gaps(sample.points[cluster.members])) > self.baseline.far
+        enough = max(cluster.evidence - _FROM_SEARCHING, _BAR + _rise(batch))
+        return not is_apart and batch_tests.shift(self.known, sample) > enough
 
     def _add_kind(
         self, seeds: np.ndarray, window: _Window, batch: int, evidence: float, kinds: list[Finding]
@@ -198,10 +209,11 @@ class Search:
         seeds = seeds[self._as_unusual(seeds)[seeds]]
         marked = self._resembling(seeds)
         marked[seeds] = True
-        marked |= self._resembling(np.intersect1d(np.flatnonzero(marked), window.rows))
+        if first := self._follow(NEW, marked, window, batch, evidence):
+            marked |= self._resembling(first.rows) & self._as_unusual(seeds)
         start = self.batch_of[window.rows].min()
         for earlier in [kind for kind in kinds if kind.batches[-1] >= start - 1]:
-            if marked[earlier.rows].mean() > 0.5 or self._resembling(earlier.rows)[seeds].any():
+            if self._are_one_kind(seeds, earlier.rows):
                 marked[earlier.rows] = True
                 batch, evidence = min(batch, earlier.found_in), max(evidence, earlier.evidence)
                 window = window._replace(rows=np.union1d(window.rows, self._rows_in(earlier)))
@@ -211,6 +223,14 @@ class Search:
         found = self._follow(NEW, marked, window, batch, evidence)
         kinds += [found] if found else []
         return found.rows if found else seeds
+
+    def _are_one_kind(self, rows: np.ndarray, others: np.ndarray) -> bool:
+        """Return whether two clusters' centres are about as near as they are to known images."""
+        assert self.baseline is not None
+        points = [batch_tests.unit(self.features[each]) for each in (rows, others)]
+        ours, theirs = batch_tests.unit(np.stack([each.mean(axis=0) for each in points]))
+        to_known = sum(np.median(self.baseline.gaps(each[:256])) for each in points)
+        return bool(1 - ours @ theirs < min(to_known, 2 * self.baseline.far))
 
     def _rows_in(self, finding: Finding) -> np.ndarray:
         return np.flatnonzero(np.isin(self.batch_of, finding.batches))
@@ -235,7 +255,8 @@ class Search:
 
     def _as_unusual(self, examples: np.ndarray) -> np.ndarray:
         """Return a mask that leaves out the known images which happen to lie among a kind."""
-        return self.p_values <= _SPREAD_OF_KIND * np.median(self.p_values[examples])
+        limit = _SPREAD_OF_KIND * np.quantile(self.p_values[examples], 0.25)
+        return self.p_values <= max(limit, _ALWAYS_UNUSUAL)
 
     def _follow(
         self,
@@ -253,12 +274,16 @@ class Search:
         share = float((counts**2 / self.sizes)[inside].sum() / max(counts[inside].sum(), 1))
         if share <= by_chance:
             return None
-        shows = counts >= (by_chance + (share - by_chance) / 3) * self.sizes
+        surplus = counts - (by_chance + (share - by_chance) / 3) * self.sizes
+        shows = surplus >= 0
         batches = inside[shows[inside]].tolist()
         expected = (share - by_chance) * self.sizes
         earlier, _ = _run(range(batches[0] - 1, -1, -1), shows, expected, _QUIET_BEFORE)
         later, quiet = _run(range(batches[-1] + 1, len(shows)), shows, expected, _QUIET_AFTER)
         batches = sorted(earlier + batches + later)
+        # It begins where the surplus does, and not with a stray image before that.
+        since = surplus[batches[0] : inside[-1] + 1][::-1].cumsum()
+        batches = [batch for batch in batches if batch >= inside[-1] - since.argmax()]
         rows = np.flatnonzero(marked & np.isin(self.batch_of, batches))
         order = np.argsort(self.p_values[rows], kind="stable")
         if what == NEW:

@@ -8,12 +8,13 @@ from ood_engine.workspace.study.study import Study, StudyModel
 
 DEMO_ID = "demo"
 _SETS = [
-    ("reference", "reference", "reference"),
-    ("calibration", "calibration", "calibration"),
-    ("known", "known", "known"),
-    ("shoes and bags", "novel", "shoes-and-bags"),
-    ("digits", "novel", "digits"),
-    ("outliers", "outliers", "outliers"),
+    ("reference", "reference", "reference.npz"),
+    ("calibration", "calibration", "calibration.npz"),
+    ("known", "known", "known.npz"),
+    ("shoes and bags", "novel", "shoes-and-bags.npz"),
+    ("digits", "novel", "digits.npz"),
+    ("outliers", "outliers", "outliers.npz"),
+    ("a week", "incoming", "week.zip"),
 ]
 # Names by file in assets/demo. A variant's file is named after the recipe that made it.
 VARIANTS = {"oe": "OE", "energy": "Energy", "doe": "DOE", "ndcc": "NDCC", "dul": "DUL"}
@@ -22,9 +23,7 @@ MODELS = {"plain": "Plain"} | VARIANTS
 
 def create_demo() -> Study:
     sets = [
-        StudySet(
-            name, Role(role), [SetSource(name, Files(f"{DEMO_PREFIX}{file}.npz"))], str(number)
-        )
+        StudySet(name, Role(role), [SetSource(name, Files(DEMO_PREFIX + file))], str(number))
         for number, (name, role, file) in enumerate(_SETS)
     ]
     models = [

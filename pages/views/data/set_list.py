@@ -27,11 +27,12 @@ class Understood(NamedTuple):
     classes: dict[str, int]
     skipped: list[Skipped]
     masks: int  # how many of the images have one
+    nouns: tuple[str, str]  # what one of `classes` is called, and several
 
     @property
     def brief(self) -> str:
         parts = [text.count(self.size, "row" if self.are_features else "image")]
-        parts += [text.count(len(self.classes), "class", "classes")] * bool(self.classes)
+        parts += [text.count(len(self.classes), *self.nouns)] * bool(self.classes)
         parts += [text.count(self.masks, "mask")] * bool(self.masks)
         return " · ".join(parts + [f"{len(self.skipped):,} skipped"] * bool(self.skipped))
 
@@ -47,9 +48,11 @@ def _understand(files: list[Files], role: Role) -> Understood:
     images = require_images(open_files(files, role), names)
     counts = images.class_counts
     masks = sum(images.mask_of(item) is not None for item in images.items) if images.masks else 0
-    is_incoming = role == Role.INCOMING
-    summary = images.summary("batch", "batches") if is_incoming else images.summary()
-    return Understood(summary, len(images), images.are_features, counts, images.skipped, masks)
+    nouns = ("subfolder", "subfolders") if role == Role.INCOMING else ("class", "classes")
+    if role == Role.INCOMING and images.columns is not None:
+        nouns = ("label", "labels")
+    found = (len(images), images.are_features, counts, images.skipped, masks, nouns)
+    return Understood(images.summary(*nouns), *found)
 
 
 def show(study: Study) -> None:
@@ -108,8 +111,8 @@ def _consequence(files: list[Files]) -> str:
 
 def details(found: Understood) -> None:
     if found.classes:
-        with st.expander(text.count(len(found.classes), "class", "classes")):
-            counts = pd.DataFrame(found.classes.items(), columns=["Class", "Images"])
+        with st.expander(text.count(len(found.classes), *found.nouns)):
+            counts = pd.DataFrame(found.classes.items(), columns=[found.nouns[0].title(), "Images"])
             st.dataframe(counts, hide_index=True)
     if found.skipped:
         reasons = Counter(reason.partition(";")[0] for _, reason in found.skipped).most_common()
