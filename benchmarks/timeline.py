@@ -23,7 +23,7 @@ CLICKS = 7
 
 
 def write_year(file: Path, count: int, days: int) -> None:
-    """Clothes, with shoes and bags in the last sixth of the days, and darkness in the last tenth."""
+    """Write clothes, with shoes and bags in the last sixth, and darkness in the last tenth."""
     clothes, others = (jittered(name, count)["images"] for name in ("known", "shoes-and-bags"))
     with zipfile.ZipFile(file, "w") as archive:
         for number in range(count):
