@@ -9,7 +9,6 @@ works if the loaded detector scores images, with the logits of the stock network
 import argparse
 import logging
 import os
-import re
 import time
 import warnings
 from collections import Counter, defaultdict
@@ -30,8 +29,6 @@ from ood_engine.models.extract import encode
 CLASSES, IMAGES = 2, 6
 SIZES = (64, 128)  # tried before the published size, to save time
 TOLERANCE = 1e-3  # of the logits, relative to the largest
-# Names that cannot be a family's smallest, and are slow even to outline.
-LARGE = re.compile(r"large|huge|giant|enormous|so\d+m|xx?l\b|_\d+b\b|1[05][12]|2[06]\d[de]?\b")
 
 
 def families() -> dict[str, list[str]]:
@@ -45,18 +42,19 @@ def families() -> dict[str, list[str]]:
     return {family: names for family, names in found.items() if names}
 
 
-def smallest(names: list[str]) -> str:
-    def parameters(name: str) -> float:
-        try:
-            with torch.device("meta"):
-                network = architectures.find(name).build(num_classes=CLASSES)
-        except UserError:  # it computes with tensors while it is built
-            return np.inf
-        return sum(parameter.numel() for parameter in network.parameters())
+def parameters(name: str) -> float:
+    """Return how many parameters a network has, without making room for them."""
+    try:
+        with torch.device("meta"):
+            network = architectures.find(name).build(num_classes=CLASSES)
+    except UserError:  # RegNet computes its widths with tensors; its names give its size
+        return float("".join(filter(str.isdecimal, name))) * (1e3 if "gf" in name else 1)
+    return sum(parameter.numel() for parameter in network.parameters())
 
+
+def smallest(names: list[str]) -> str:
     # timm's toy networks for its own tests are no one's checkpoint.
-    real = [name for name in names if "/test_" not in name] or names
-    return min([name for name in real if not LARGE.search(name)] or real, key=parameters)
+    return min([name for name in names if "/test_" not in name] or names, key=parameters)
 
 
 def stock(name: str) -> tuple[nn.Module, int]:

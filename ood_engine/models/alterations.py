@@ -7,8 +7,7 @@
 
 from typing import Any
 
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import nn
 
 Alterations = dict[str, Any]
 _LAYERS: dict[str, Any] = {
@@ -32,22 +31,12 @@ def alter(network: nn.Module, alterations: Alterations) -> nn.Module:
 
 def remove_classifiers(network: nn.Module, names: list[str]) -> nn.Module:
     """Make `network` return what its classifiers would have received."""
-    for position, name in enumerate(names):
-        empty = nn.Identity() if len(names) == 1 else _Slot(position, len(names))
-        network.set_submodule(name, empty)
+    widths = [network.get_parameter(f"{name}.weight").shape[1] for name in names]
+    for at, name in enumerate(names):
+        padding = nn.ZeroPad1d((sum(widths[:at]), sum(widths[at + 1 :])))
+        # The network averages its classifiers' outputs, which puts the padded inputs side by side.
+        network.set_submodule(name, padding if len(names) > 1 else nn.Identity())
     return network
-
-
-class _Slot(nn.Module):
-    """Pads its input with zeros, so that the mean of several has their inputs side by side."""
-
-    def __init__(self, position: int, count: int) -> None:
-        super().__init__()
-        self.before, self.after = position, count - 1 - position
-
-    def forward(self, features: Tensor) -> Tensor:
-        width = features.shape[1]
-        return F.pad(features, (self.before * width, self.after * width))
 
 
 def _replace_stem(network: Any, name: str, channels: int, kernel: int) -> None:
