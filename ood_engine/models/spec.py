@@ -134,6 +134,8 @@ def load_model(
                 model, items, loaded.stated, loaded.published, progress
             )
             notes += [seen] if seen else []
+            preprocessing = model.encoder.for_images().preprocessing
+            notes += transforms.unseen_margins(preprocessing, reference.items)
     model = _with_precision(model, reference, progress)
     if spec.unseen_reference and model.trained_on is None:
         model = dataclasses.replace(model, trained_on=frozenset())

@@ -12,13 +12,14 @@ from ood_engine.data.items import Item
 from ood_engine.models.architectures import CROP_MODES
 from ood_engine.models.extract import encode
 from ood_engine.models.model import Model
-from ood_engine.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from ood_engine.models.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing, usual_aspect
 
 GEOMETRY = ("crop", "resize", "interpolation")
 NORMALISATION = ("mean", "std")
 Values = dict[str, Any]  # fields of Preprocessing
 
 _SMALL = 128  # pixels
+_MOST_HIDDEN = 0.45  # the usual crop of a 4:3 photo stays below it
 _USUAL_GEOMETRIES = [
     {"crop": 0.875, "resize": "crop", "interpolation": "bilinear"},  # Resize(256), CenterCrop(224)
     {"crop": 1.0, "resize": "squash", "interpolation": "bilinear"},  # Resize((224, 224))
@@ -69,6 +70,20 @@ def applied(usual: Preprocessing, values: Values, channels: int) -> Preprocessin
         if len(each) in (1, 3) and len(each) != channels:
             values = values | {name: [float(np.mean(each))] * channels}
     return dataclasses.replace(usual, **values)
+
+
+def unseen_margins(preprocessing: Preprocessing, items: Sequence[Item]) -> list[str]:
+    """Return a warning if a crop hides much of the images, where nothing can then be flagged."""
+    if preprocessing.resize != "crop":
+        return []
+    aspect = usual_aspect(items)
+    left, top, right, bottom = preprocessing.box(round(1000 * aspect), 1000)
+    hidden = 1 - (right - left) * (bottom - top) / (1000 * 1000 * aspect)
+    warning = (
+        f"The crop hides about {hidden:.0%} of these images, and nothing there can be flagged. If "
+        "the model stays accurate so, fit images to its input by squashing (--resize)."
+    )
+    return [warning] if hidden > _MOST_HIDDEN else []
 
 
 def most_accurate(

@@ -60,7 +60,7 @@ NETWORKS = {
         lambda n: changed(n, classifier=nn.Linear(576, 3)),
     ),
     "within a sequence": (
-        "/mobilenet_v2",
+        "/mnasnet0_5",
         lambda n: changed(n, classifier__1=mlp(1280, nn.ReLU())),
     ),
     "wrapper": ("test_resnet", lambda n: Wrapper(changed(n, classes=0), mlp(96, nn.ReLU()))),
@@ -228,3 +228,11 @@ def test_a_backbone_sees_the_whole_image(tmp_path):
     torch.save(changed("test_resnet", classes=0).state_dict(), tmp_path / "a.pt")
     used = load_model(ModelSpec(tmp_path / "a.pt", "test_resnet"), ABC).encoder.preprocessing
     assert used.box(300, 100) == (0, 0, 300, 100)
+
+
+def test_a_crop_that_hides_much_is_pointed_out():
+    def notes(width):
+        images = ImageSet([Item("", data=scene(width, 32))])
+        return load_model(ModelSpec(ReadsTheLeftEdge(0), size=32), images).notes.get("assumed", [])
+
+    assert "The crop hides about 68%" in notes(100)[0] and not notes(42)
