@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,6 +36,7 @@ from ood_engine.models.spec import DEFAULT_MODEL, AnyModel
 from ood_engine.scorers import Scorer, make_scorer
 from ood_engine.scorers.patches import Patches
 from ood_engine.storage import bundle
+from ood_engine.storage.files import locate
 
 log = logging.getLogger(__name__)
 NO_HEAT_MAP = (
@@ -302,7 +302,7 @@ class Detector:
         if self.baseline:
             kept = {name: torch.tensor(value) for name, value in self.baseline.arrays().items()}
             tensors |= bundle.nest("baseline", kept)
-        bundle.write(Path(path).expanduser(), "detector", description, tensors)
+        bundle.write(locate(path), "detector", description, tensors)
 
     def export(
         self,
@@ -329,14 +329,14 @@ class Detector:
         """
         from ood_engine.export.writing import export  # its converters take seconds to import
 
-        return export(self, Path(path).expanduser(), check, progress)
+        return export(self, locate(path), check, progress)
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], module: torch.nn.Module | None = None
     ) -> "Detector":
         """`module` is needed only for a detector made from your own `torch.nn.Module`."""
-        description, tensors = bundle.read(Path(path).expanduser(), "detector")
+        description, tensors = bundle.read(locate(path), "detector")
         model = Model.restore(description["model"], tensors, module)
         state = {n: t.to(model.encoder.device) for n, t in bundle.unnest("scorer", tensors).items()}
         kept = {name: t.numpy() for name, t in bundle.unnest("baseline", tensors).items()}

@@ -212,6 +212,8 @@ def classifier_name(network: nn.Module) -> str | None:
 
 def copy_module(module: nn.Module) -> nn.Module:
     """Return a deep copy, even if `weight_norm` or pruning left computed tensors in the module."""
+    if not isinstance(module, nn.Module):
+        raise UserError(f"A torch.nn.Module is needed, not a {type(module).__name__}.")
     attributes = (value for part in module.modules() for value in vars(part).values())
     computed = [value for value in attributes if isinstance(value, Tensor) and not value.is_leaf]
     try:

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-T = TypeVar("T")
+from ood_engine.errors import UserError
 
+T = TypeVar("T")
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the app inside the package; a checkout has it beside.
 APP_ROOT = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
@@ -40,6 +41,8 @@ def workspace_root() -> Path:
 
 def locate(path: str | os.PathLike[str]) -> Path:
     """Resolve `~` and `demo:NAME`, which lets a study outlive a reinstall elsewhere."""
+    if not isinstance(path, str | os.PathLike):
+        raise UserError(f"A path is needed, not a {type(path).__name__}.")
     name = os.fspath(path)
     if name.startswith(DEMO_PREFIX):
         return ASSETS / "demo" / Path(name.removeprefix(DEMO_PREFIX)).name

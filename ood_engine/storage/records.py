@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,8 @@ from ood_engine.storage.files import atomic, save_arrays
 
 T = TypeVar("T")
 _MAPPED_FROM = 8 << 20  # bytes; a larger array gets a file of its own, read only where it is used
+# Windows cannot delete a mapped file, and a map cannot be closed while a page may still read it.
+_MAPS_FILES = sys.platform != "win32"
 _PLAIN = cattrs.Converter(detailed_validation=False)
 
 
@@ -56,7 +59,8 @@ def load(path: Path, kind: type[T]) -> T:
 
         def array(name: str, _: object = None) -> np.ndarray:
             is_large = name.startswith("/")
-            return np.load(path.with_name(name[1:]), mmap_mode="r") if is_large else saved[name]
+            mode: Any = "r" if _MAPS_FILES else None
+            return np.load(path.with_name(name[1:]), mmap_mode=mode) if is_large else saved[name]
 
         hooks: dict[type, Callable[[str, Any], Any]] = {
             np.ndarray: array,

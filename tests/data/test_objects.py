@@ -129,3 +129,9 @@ def test_narrow_floats_are_images():
 def test_a_wrong_argument_is_a_user_error(arguments, shapes):
     with pytest.raises(UserError):
         Detector.fit(**{"reference": shapes / "known", "model": samples.tiny_model()} | arguments)
+
+
+def test_so_is_one_of_a_detector(detector):
+    for call in (detector.save, Detector.load, detector.score):
+        with pytest.raises(UserError, match="int"):
+            call(3)
