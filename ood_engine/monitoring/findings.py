@@ -5,7 +5,7 @@ followed backwards to its start and forwards to its end.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -96,6 +96,8 @@ class Search:
                     if shift := self._follow(SHIFT, is_high, window, batch, evidence, _HIGH):
                         found.append(shift)
                         explained |= set(shift.batches)
+        is_poor = np.any([np.zeros_like(is_open), *(f.is_clear for f in flaws.values())], axis=0)
+        kinds = [replace(k, rows=k.rows[np.argsort(is_poor[k.rows], kind="stable")]) for k in kinds]
         return sorted(kinds + found, key=lambda each: each.batches[0])
 
     def scenes_lately(self) -> int:
@@ -285,7 +287,7 @@ class Search:
         since = surplus[batches[0] : inside[-1] + 1][::-1].cumsum()
         batches = [batch for batch in batches if batch >= inside[-1] - since.argmax()]
         rows = np.flatnonzero(marked & np.isin(self.batch_of, batches))
-        order = np.argsort(self.p_values[rows], kind="stable")
+        order = np.argsort((self.p_values if what == SHIFT else self._draw)[rows], kind="stable")
         if what == NEW:
             points = batch_tests.unit(self.features[rows])
             order = np.argsort(-(points @ points.mean(axis=0)), kind="stable")

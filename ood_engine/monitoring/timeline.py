@@ -66,6 +66,7 @@ class Timeline:
         verdicts, images = self.verdicts, self.per_batch(self.incoming)
         flagged = self.per_batch(verdicts.flagged)
         low, high = verdicts.calibration.chance_band(verdicts.false_alarm, images)
+        low = np.floor(low * images) / images  # of a few images, none at all may well be flagged
         counts = {"batch": self.batches.names, "images": images, "flagged": flagged}
         shares = {"flag_rate": flagged / images, "chance_low": low, "chance_high": high}
         poor = {flaw: self.per_batch(mask) for flaw, mask in self.history.flaws.items()}

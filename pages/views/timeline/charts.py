@@ -8,6 +8,7 @@ import streamlit as st
 
 from ood_engine.common import text
 from ood_engine.figures import timeline as figures
+from ood_engine.monitoring.findings import NEW
 from ood_engine.monitoring.timeline import Timeline
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from pages.common import components, gallery, review, selection, state
@@ -46,7 +47,8 @@ def show(verdicts: StudyVerdicts, timeline: Timeline) -> None:
 
 
 def _show_kinds(verdicts: StudyVerdicts, timeline: Timeline) -> None:
-    for kind in timeline.kinds[:_KINDS_SHOWN]:
+    shown_above = sum(finding.what == NEW for finding in timeline.findings)
+    for kind in timeline.kinds[shown_above:][:_KINDS_SHOWN]:
         key = kind.name.replace(" ", "-")
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(
