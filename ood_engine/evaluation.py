@@ -19,7 +19,8 @@ from ood_engine.detector import NO_HEAT_MAP, Detector
 from ood_engine.errors import UserError
 from ood_engine.localisation import localise
 from ood_engine.models.encoded import Encoded
-from ood_engine.models.extract import encode_stream, in_chunks
+from ood_engine.models.extract import encode, encode_stream, in_chunks
+from ood_engine.models.heads import Outputs
 from ood_engine.models.model import Model
 from ood_engine.scorers import Scorer
 from ood_engine.verdicts import Verdicts
@@ -151,16 +152,27 @@ def judge_images(
 ) -> Iterator[JudgedImages]:
     """Score one set with every scorer, a chunk at a time."""
     yield JudgedImages.empty(images.skipped)
-    # Scorers that were fitted together share one bank of patches.
-    encoder = max(scorers, key=lambda scorer: scorer.uses_patches).encoder(model.encoder)
+    # Scorers that were fitted together share one bank of patches, and so one encoder.
+    leader = max(scorers, key=lambda scorer: scorer.uses_patches)
+    encoder = leader.encoder(model.encoder)
+
+    def outputs_for(scorer: Scorer, images: Encoded, usual: Outputs) -> Outputs:
+        own = encoder if scorer.uses_patches else scorer.encoder(model.encoder)
+        if own in (encoder, model.encoder):
+            return usual
+        again = encode(own, images.items, progress, f"Scoring {name} by {scorer.title}")
+        if again.failures:
+            raise UserError(f"Some of {name} changed while they were being read. Try again.")
+        return model.outputs(again.features, again.local)
+
     for chunk in in_chunks(encode_stream(encoder, images.items, progress, f"Scoring {name}")):
         if chunk.failures:
             yield JudgedImages.empty(chunk.failures, len(chunk.failures))
         if chunk.ok.any():
             readable = chunk.readable()
             outputs = model.outputs(readable.features, readable.local)
-            scores = torch.stack([scorer(outputs) for scorer in scorers], dim=1).cpu().numpy()
-            yield with_scores(model, made_from, readable, scores)
+            each = [scorer(outputs_for(scorer, readable, outputs)) for scorer in scorers]
+            yield with_scores(model, made_from, readable, torch.stack(each, dim=1).cpu().numpy())
 
 
 def with_scores(

@@ -21,7 +21,7 @@ from ood_engine.stats import metrics
 # Why an image is left out of the figures.
 SEEN = "also in the reference, calibration or training images"
 COPY = "a copy of another image of its set"
-MARKED = "marked, and learnt from"
+MARKED = "marked and learnt from, or another shot of such a scene"
 
 
 class Count(NamedTuple):
@@ -46,7 +46,7 @@ class Verdicts:
         scores: Higher means more unusual.
         calibration: The scores of held-out known images, which set the threshold.
         false_alarm: The share of known images that may be flagged.
-        marked: The images whose marks the scorer has learnt from, if it learns from marks.
+        marked: The images whose marks the scorer has learnt from, and their look-alikes.
         baseline: Held-out known images, against which whole batches are tested.
     """
 

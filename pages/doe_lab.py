@@ -50,9 +50,31 @@ job = Job(study.id, lab.Perturb(sets, list(files.values()), layers, method))
 found = waiting.require(job, "Perturbing the weights")
 responses = dict(zip(map(model_names.__getitem__, models), found.by_model, strict=True))
 
-if strengths := linked_view.draw(responses, study.false_alarm, job.id):
-    st.session_state[state.key("lab-choice")] = (models[0], strengths)
+pictures = None
+# This container is always there, so that the slider below keeps its place and its value.
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    if found.has_pictures:
+        pictured = st.selectbox(
+            "Pictures for the model", models, len(models) - 1, model_names.__getitem__, width=240
+        )
+        names = [name[-40:] for name in found.names]
+        outlier = st.selectbox(
+            "Outlier", range(len(names)), found.boldest, format_func=names.__getitem__, width=320
+        )
+        is_quick = layers == "auto" and found.layers == "all"
+        wanted = is_quick or st.toggle("Find the pictures (minutes, for a large network on a CPU)")
+        task = lab.FindEquivalents(sets, files[pictured], found.layers, outlier, is_quick)
+        search = Job(study.id, task)
+        if wanted and waiting.watch(search, "Finding the pictures"):
+            pictures = search.result()
+
+sent = linked_view.draw(responses, study.false_alarm, job.id, pictures)
+if sent.train:
+    st.session_state[state.key("lab-choice")] = (models[0], [float(stop) for stop in sent.train])
     st.switch_page("pages/train.py")
+if sent.open and pictures:
+    link = {"study": study.id, "lab": search.id, "model": pictured} | sent.open
+    st.switch_page("pages/inspect_image.py", query_params=link)
 
 has_known = study.with_role(Role.KNOWN) or study.with_role(Role.CALIBRATION)
 st.caption(
@@ -61,30 +83,6 @@ st.caption(
     + ("" if has_known else ", and come from the reference, which flatters it: add a known set")
     + ". The score is the sidebar's method if that reads only logits, and else MaxLogit, as in "
     "DOE. FPR95: outliers that pass when 95% of known images do. Regret: how far the model is from "
-    "favouring no class on the outliers."
+    "favouring no class on the outliers. The middle picture makes the unchanged network answer as "
+    "the perturbed network answers the outlier."
 )
-
-st.subheader("What the perturbation stands for")
-if not found.has_pictures:
-    st.caption("Precomputed features have no pictures to show.")
-    st.stop()
-st.write(
-    "Each image makes the unchanged network answer as the perturbed network answers the outlier. "
-    "Beneath it is what changed, magnified."
-)
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    pictured = st.selectbox(
-        "Under the model", models, len(models) - 1, model_names.__getitem__, width=240
-    )
-    names = [name[-40:] for name in found.names]
-    outlier = st.selectbox(
-        "Outlier", range(len(names)), found.boldest, format_func=names.__getitem__, width=320
-    )
-    is_quick = layers == "auto" and found.layers == "all"
-    wanted = is_quick or st.toggle("Find the images (minutes, for a large network on a CPU)")
-if wanted:
-    search = Job(
-        study.id, lab.FindEquivalents(sets, files[pictured], found.layers, outlier, is_quick)
-    )
-    if waiting.watch(search, "Finding the equivalent images"):
-        linked_view.draw_equivalents(search.result())

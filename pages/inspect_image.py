@@ -7,18 +7,24 @@ from ood_engine.common import text
 from ood_engine.figures.scores import histogram
 from ood_engine.verdicts import rarity
 from pages.common import components, map_view, review, state
-from pages.views.inspect import browsing, evidence
+from pages.views.inspect import altered, browsing, evidence
 from pages.views.overview import dropped
 
 header = st.container(horizontal=True, vertical_alignment="center")
 with header:
     st.title("Inspect", width="stretch")
     review.undo_button(shortcuts=True)
+if "lab" in st.query_params:
+    altered.from_lab()
+    st.stop()
 verdicts = state.verdicts()
 with st.container():
     row = browsing.current(verdicts)
 with header:
     browsing.steps(verdicts, row)
+if "damage" in st.query_params:
+    altered.damaged(verdicts, row)
+    st.stop()
 image, score = verdicts.rows.iloc[row], verdicts.scores[row]
 
 left, right = st.columns([3, 2], gap="medium")

@@ -28,6 +28,7 @@ class Lab {
     });
     this.columns = el("div", { className: "lens-lab-models" });
     this.regret = el("div");
+    this.pictures = new Pictures((direction, stop) => this.component.setTriggerValue("open", { direction, stop }));
     root.append(
       el(
         "div",
@@ -35,6 +36,7 @@ class Lab {
         el("label", { className: "lens-slider" }, el("span", {}, "Perturbation strength ", this.strength), this.slider),
         el("div", { className: "lens-segments" }, ...this.directions),
       ),
+      this.pictures.element,
       this.columns,
       this.regret,
       el("div", { className: "lens-segments" }, "Strengths to train with:", ...this.chips, this.train),
@@ -47,7 +49,8 @@ class Lab {
 
   async update(component) {
     this.component = component;
-    if (this.data?.id === component.data.id) return;
+    this.pictures.frames = component.data.pictures;
+    if (this.data?.id === component.data.id) return this.render();
     const data = (this.data = component.data);
     const names = JSON.stringify(data.models.map((model) => model.name));
     if (names !== this.names) {
@@ -80,6 +83,7 @@ class Lab {
     const stop = this.slider.valueAsNumber;
     this.strength.textContent = this.slider.ariaValueText = this.data.stops[stop];
     this.directions.forEach((button, direction) => (button.ariaPressed = direction === this.direction));
+    this.pictures.show(this.direction, stop);
     const frameOf = (model) => model.frames[this.direction][stop];
     this.data.models.forEach((model, column) => {
       this.sections[column].values.forEach((value, at) => (value.textContent = frameOf(model).figures[at]));
@@ -92,6 +96,37 @@ class Lab {
       this.Plotly.restyle(roc, { x: [frame.roc[0]], y: [frame.roc[1]] }, 1);
     }
     this.Plotly.relayout(this.regret, { "shapes[0].x0": stop, "shapes[0].x1": stop });
+  }
+}
+
+/** One outlier, the image that the perturbation turns it into, and the difference. */
+class Pictures {
+  constructor(open) {
+    const figure = (title, onclick) => {
+      const [image, caption] = [el("img", { alt: title }), el("small")];
+      const shown = onclick ? el("button", { onclick, title: "Open in Inspect" }, image) : image;
+      return { image, caption, element: el("figure", {}, shown, el("figcaption", {}, el("strong", {}, title), caption)) };
+    };
+    this.outlier = figure("The outlier", () => open(0, 0));
+    this.equivalent = figure("What it acts like", () => open(...this.at));
+    this.change = figure("What changed, magnified");
+    const figures = [this.outlier, this.equivalent, this.change].map(({ element }) => element);
+    this.element = el("div", { className: "lens-lab-pictures" }, ...figures);
+  }
+
+  show(direction, stop) {
+    this.at = [direction, stop];
+    this.element.hidden = !this.frames;
+    if (!this.frames) return;
+    const [first, frame] = [this.frames[0][0], this.frames[direction][stop]];
+    for (const [{ image, caption }, src, words] of [
+      [this.outlier, first.image, first.verdict],
+      [this.equivalent, frame.image, frame.verdict],
+      [this.change, frame.change, frame.effect],
+    ]) {
+      image.src = src;
+      caption.textContent = words;
+    }
   }
 }
 

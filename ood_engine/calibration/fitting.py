@@ -195,7 +195,9 @@ class Fitted:
         """What whole batches are tested against, with a column of scores for each method."""
         quality = reference_quality(self.model.encoder, self.images)
         features = self.held_out_images.features
-        return Baseline.of(features, self.held_out_scores, self.held_out.groups, quality)
+        baseline = Baseline.of(features, self.held_out_scores, self.held_out.groups, quality)
+        is_learnt = self.model.has_tuned_folds and self.choice is not None
+        return dataclasses.replace(baseline, is_learnt=is_learnt)
 
     @property
     def fitted_on(self) -> frozenset[str]:
@@ -274,6 +276,9 @@ def fit(
         held_out, known = _hold_out_separate(fitting, trusted, separate, progress)
     else:
         held_out, known = _hold_out_reference(fitting, choice, strangers, progress)
+    # The networks of tuned fold models are not kept, so those cannot look at an image again.
+    if loaded.encoder.takes_images and not (choice and fitting.model.has_tuned_folds):
+        held_out.give_images(loaded.encoder, known.items)
     trusted.held_out = held_out
     scorers = [scorer.fit(trusted) for scorer in choose_scorers(trusted)]
 

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 
 from ood_engine.detector import Detector
+from ood_engine.errors import UserError
 from ood_engine.export import resizing
 from ood_engine.export.special import WithSeries
 from ood_engine.models.graphs.conversion import output_names
 from ood_engine.models.graphs.converter import trace_network
 from ood_engine.models.graphs.tracing import trace
+from ood_engine.models.nudging_encoder import NudgingEncoder
 from ood_engine.models.patch_encoder import DistanceEncoder, distance_to
 from ood_engine.models.preprocessing import Preprocessing
 from ood_engine.scorers.patches import Patches
@@ -68,6 +70,11 @@ class ToVerdict(nn.Module):
 def graph_of(detector: Detector) -> onnx.ModelProto:
     """Return the graph of a detector on the CPU. Its last output is the network's `pixels`."""
     encoder = detector.encoder.for_images()
+    if isinstance(encoder, NudgingEncoder):
+        raise UserError(
+            f"{detector.scorer.title} needs a backward pass, which an ONNX file cannot do. Save "
+            "the detector as it is, or export one with another method."
+        )
     encoder = encoder.patches if isinstance(encoder, DistanceEncoder) else encoder
     preprocessing, between = encoder.preprocessing, output_names(encoder.network)
     image = torch.zeros(37, 53, 3, dtype=torch.uint8)

@@ -1,7 +1,7 @@
 """Training the Overlap scorer on marked images, and calibrating it.
 
-The networks see the reference and the marks, and no other image. So figures on unmarked images
-are fair, and hold for the new images that a saved detector meets.
+The networks see the reference and the marks, and no other image. So figures on images unlike
+the marked ones are fair, and hold for the new images that a saved detector meets.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_engine.calibration.lookalikes import look_alike_groups, split
+from ood_engine.calibration.lookalikes import LookAlikes, look_alike_groups, split
 from ood_engine.calibration.p_values import Calibration
 from ood_engine.common.device import precise
 from ood_engine.common.progress import Progress, silent
@@ -82,6 +82,16 @@ def train_overlap(
     return OverlapTraining(
         scorer, Calibration.of(held_out, groups), reference_scores, epochs.frames
     )
+
+
+def with_look_alikes(features: np.ndarray, labels: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """Return the mask `marked`, widened to the images that look like a marked one."""
+    if len(marked) < 3:
+        return marked
+    grouping = LookAlikes(torch.tensor(features), torch.tensor(labels)).usual
+    widened = np.ones(len(marked), bool)
+    widened[grouping.unlike(np.flatnonzero(marked))] = False
+    return widened
 
 
 def _sample(reference: Reference, held_out: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -91,7 +91,7 @@ def heat_map(table: pd.DataFrame, measure: str, chosen: Condition | None = None)
         xaxis=_cell_axis([f"{stop:g}" if stop else "clean" for stop in stops], side="top"),
         yaxis=_cell_axis([f"{title(name)} " for name in names], autorange="reversed"),
     )
-    if chosen and chosen.corruption in names:
+    if chosen and chosen.corruption in names and chosen.severity in stops:
         x, y = stops.index(chosen.severity), names.index(chosen.corruption)
         outline = {"color": style.KNOWN, "width": 3}
         figure.add_shape(type="rect", x0=x - 0.5, x1=x + 0.5, y0=y - 0.5, y1=y + 0.5, line=outline)

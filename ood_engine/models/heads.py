@@ -33,8 +33,8 @@ class Outputs(Sharing):
         super().__init__()
         self.embedding, self.logits = embedding, logits
         self.features = embedding if features is None else features  # what the head received
-        # N x rows x columns: how far each patch lies from the reference, if a scorer asked.
-        self.patch_distances: Tensor | None = None
+        # What a scorer's own encoder gives beside the features, such as each patch's distance.
+        self.local: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.logits)

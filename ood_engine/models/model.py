@@ -39,16 +39,21 @@ class Model:
         """The white level with which it reads deep images, or the pair (black, white)."""
         return self.encoder.for_images().preprocessing.white if self.encoder.takes_images else None
 
+    @property
+    def has_tuned_folds(self) -> bool:
+        """Whether its network, and not only its head, has learnt from the whole reference."""
+        return any(twin.features is not None for twin in self.folds)
+
     @torch.no_grad()
     def outputs(
         self,
         features: np.ndarray | torch.Tensor,
-        patch_distances: np.ndarray | torch.Tensor | None = None,
+        local: np.ndarray | torch.Tensor | None = None,
     ) -> Outputs:
         assert self.head is not None
         outputs = self.head(torch.as_tensor(features, device=self.encoder.device))
-        if patch_distances is not None:
-            outputs.patch_distances = torch.as_tensor(patch_distances, device=self.encoder.device)
+        if local is not None:
+            outputs.local = torch.as_tensor(local, device=self.encoder.device)
         return outputs
 
     def predictions(self, outputs: Outputs) -> np.ndarray:

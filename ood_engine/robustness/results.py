@@ -36,7 +36,7 @@ _UNMEASURED = (np.nan, np.nan, np.nan)
 
 
 def sample(digests: Sequence[str], most: int) -> np.ndarray:
-    """Positions of distinct images, drawn by content: a larger sample extends a smaller one."""
+    """Draw distinct images by their content, so that a larger sample extends a smaller one."""
     return np.unique(np.array(digests, dtype=str), return_index=True)[1][:most]
 
 
@@ -46,6 +46,7 @@ class Sweep:
     outcomes: dict[Condition, np.ndarray]  # by `key`: an OUTCOME for each image, known ones first
     labels: np.ndarray  # the class number of each known image, or -1
     threshold: float  # from clean calibration images
+    groups: np.ndarray  # a number for each image, which look-alikes share
 
     @staticmethod
     def key(condition: Condition) -> Condition:
@@ -72,12 +73,13 @@ class Sweep:
         known, novel = self.known(condition)["score"], self.novel(condition)["score"]
         flagged, labelled = known > self.threshold, self.labels >= 0
         wrong = self.misclassified(condition)
+        known_groups, novel_groups = np.split(self.groups, [len(known)])
         estimates = {
-            "accuracy": _share(~wrong[labelled]),
-            "false_alarm_rate": _share(flagged),
-            "silently_wrong": _share((wrong & ~flagged)[labelled]),
-            "auroc": auroc_estimate(known, novel),
-            "detection_rate": _share(novel > self.threshold),
+            "accuracy": _share(~wrong[labelled], known_groups[labelled]),
+            "false_alarm_rate": _share(flagged, known_groups),
+            "silently_wrong": _share((wrong & ~flagged)[labelled], known_groups[labelled]),
+            "auroc": auroc_estimate(known, novel, known_groups, novel_groups),
+            "detection_rate": _share(novel > self.threshold, novel_groups),
         }
         row = condition._asdict() | {name: value for name, (value, _, _) in estimates.items()}
         for name, (_, low, high) in estimates.items():
@@ -87,30 +89,49 @@ class Sweep:
     def save(self, path: Path) -> None:
         names, severities = zip(*self.conditions, strict=True)
         outcomes = np.stack([self.outcomes[self.key(condition)] for condition in self.conditions])
-        save_arrays(path, names=names, severities=severities, outcomes=outcomes, labels=self.labels)
+        of_images = {"outcomes": outcomes, "labels": self.labels, "groups": self.groups}
+        save_arrays(path, names=names, severities=severities, **of_images)
 
     @classmethod
     def load(cls, path: Path, threshold: float) -> "Sweep":
         with np.load(path) as saved:
             conditions = list(map(Condition, saved["names"].tolist(), saved["severities"].tolist()))
             outcomes = dict(zip(map(cls.key, conditions), saved["outcomes"], strict=True))
-            return cls(conditions, outcomes, saved["labels"], threshold)
+            return cls(conditions, outcomes, saved["labels"], threshold, saved["groups"])
 
 
-def auroc_estimate(known: np.ndarray, novel: np.ndarray) -> Estimate:
-    """With Newcombe's score interval, which stays wide where a small sample separates fully."""
+def auroc_estimate(
+    known: np.ndarray, novel: np.ndarray, known_groups: np.ndarray, novel_groups: np.ndarray
+) -> Estimate:
+    """Return the AUROC with Newcombe's score interval, which stays wide for a small sample."""
     if not len(novel):
         return _UNMEASURED
     found = metrics.auroc(known, novel)
+    known_count = effective_count(metrics.placements(novel, known), known_groups)
+    novel_count = effective_count(metrics.placements(known, novel), novel_groups)
     true = np.linspace(0, 1, 2001)
-    others = (len(known) + len(novel)) / 2 - 1
+    others = (known_count + novel_count) / 2 - 1
     shared = others * ((1 - true) / (2 - true) + true / (1 + true))
-    variance = true * (1 - true) * (1 + shared) / (len(known) * len(novel))
+    variance = true * (1 - true) * (1 + shared) / (known_count * novel_count)
     plausible = np.append(true[(found - true) ** 2 <= 1.96**2 * variance], found)
     return found, float(plausible.min()), float(plausible.max())
 
 
-def _share(hits: np.ndarray) -> Estimate:
+def effective_count(values: np.ndarray, groups: np.ndarray) -> float:
+    """Return how many independent images would give the mean of `values` as precisely.
+
+    It is their number over the design effect: the variance from resampling whole groups, over
+    that from resampling single images. Where all values are equal, each group counts as one.
+    """
+    offsets = values - values.mean()
+    if not offsets.any():
+        return len(values) ** 2 / float(np.square(np.bincount(groups)).sum())
+    design_effect = np.square(np.bincount(groups, offsets)).sum() / np.square(offsets).sum()
+    return len(values) / max(float(design_effect), 1.0)
+
+
+def _share(hits: np.ndarray, groups: np.ndarray) -> Estimate:
     if not len(hits):
         return _UNMEASURED
-    return float(hits.mean()), *metrics.share_interval(int(hits.sum()), len(hits))
+    share, count = float(hits.mean()), effective_count(hits, groups)
+    return share, *metrics.share_interval(share * count, count)

@@ -11,29 +11,32 @@ _FACTORS = {3: "triples", 2: "doubles"}
 
 
 def findings(table: pd.DataFrame, false_alarm: float) -> list[str]:
-    """Sentences on `Sweep.table`, whose threshold was set for the rate `false_alarm`."""
+    """Return sentences on `Sweep.table`, whose threshold was set for the rate `false_alarm`."""
     damaged = table[table.severity > 0]
     if damaged.empty or len(damaged) == len(table):
         return []
     clean = table[table.severity == 0].iloc[0]
     sentences = _false_alarms(damaged[damaged.corruption.isin(COMMON)], clean, false_alarm)
+    # Among the severities of one corruption, the worst says nothing about other corruptions.
+    most, furthest, hardest = (" most", " furthest", "hardest")
+    if damaged.corruption.nunique() == 1:
+        most, furthest, hardest = "", "", "harder"
     worst = _worst(damaged, clean, "false_alarm_rate", rises=True)
     if worst is not None and not sentences:
         change = _change(clean, worst, "false_alarm_rate")
-        sentences.append(f"False alarms rise most under {_where(worst)}: {change}.")
+        sentences.append(f"False alarms rise{most} under {_where(worst)}: {change}.")
     if (worst := _worst(damaged, clean, "accuracy", rises=False)) is not None:
-        sentences.append(
-            f"Accuracy falls furthest under {_where(worst)}: {_change(clean, worst, 'accuracy')}."
-        )
+        change = _change(clean, worst, "accuracy")
+        sentences.append(f"Accuracy falls{furthest} under {_where(worst)}: {change}.")
     if (worst := _worst(damaged, clean, "silently_wrong", rises=True)) is not None:
         sentences.append(
-            f"Mistakes slip through most under {_where(worst)}: "
+            f"Mistakes slip through{most} under {_where(worst)}: "
             f"{text.of_100(worst.silently_wrong)} familiar images are misclassified and not "
             f"flagged, against {text.of_100(clean.silently_wrong)} clean ones."
         )
     if (worst := _worst(damaged, clean, "auroc", rises=False)) is not None:
         sentences.append(
-            f"Familiar and unfamiliar images are hardest to tell apart under {_where(worst)}: "
+            f"Familiar and unfamiliar images are {hardest} to tell apart under {_where(worst)}: "
             f"AUROC {worst.auroc:.2f}, against {clean.auroc:.2f} when clean."
         )
     count = text.count(clean.known_images, "known image")
@@ -57,7 +60,9 @@ def _false_alarms(damaged: pd.DataFrame, clean: Any, asked: float) -> list[str]:
             )
             if others:
                 does = "does" if len(others) == 1 else "do"
-                sentence += f" So {does} {text.some(others)}, by severity 5."
+                sentence += (
+                    f" So {does} {text.some(others)}, by severity {damaged.severity.max():g}."
+                )
             return [sentence]
     return []
 

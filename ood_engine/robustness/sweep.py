@@ -5,7 +5,9 @@ import logging
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import torch
 
+from ood_engine.calibration.lookalikes import look_alike_groups
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
 from ood_engine.corruptions.catalogue import Condition, grid
@@ -97,7 +99,10 @@ def measure(
 ) -> Sweep:
     """Sweep `images`, of which the first `known` are known and the rest novel."""
     encoder, count = detector.encoder.for_images("Corrupting"), len(images.items)
-    if detector.scorer.uses_patches:
+    groups = np.concatenate(
+        [_groups(images.take(rows)) for rows in np.split(np.arange(count), [known])]
+    )
+    if encoder is not detector.model.encoder:  # the scorer needs more than the features
         digests, images = (
             images.digests,
             encode(encoder, images.items, progress, "Reading the sample"),
@@ -117,7 +122,15 @@ def measure(
     numbers = {name: number for number, name in enumerate(classes) if len(classes) > 1}
     labels = np.array([numbers.get(item.label or "", -1) for item in images.items[:known]])
     by_condition = dict(zip(distinct, outcomes, strict=True))
-    return Sweep(list(conditions), by_condition, labels, detector.threshold)
+    return Sweep(list(conditions), by_condition, labels, detector.threshold, groups)
+
+
+def _groups(images: Encoded) -> np.ndarray:
+    """Return the look-alike group of each clean image."""
+    if len(images.items) < 3:
+        return np.arange(len(images.items))
+    labels = np.unique([item.label or "" for item in images.items], return_inverse=True)[1]
+    return look_alike_groups(torch.tensor(images.features), torch.tensor(labels))
 
 
 def _judge(detector: Detector, features: np.ndarray, local: np.ndarray | None) -> np.ndarray:

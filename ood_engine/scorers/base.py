@@ -52,7 +52,7 @@ class Scorer:
     candidate: ClassVar[bool] = True
     # Whether it takes so long that the app fits it only on request.
     costly: ClassVar[bool] = False
-    # Whether it needs `Outputs.patch_distances`, and so has a heat map.
+    # Whether it needs the distances of patches as `Outputs.local`, and so has a heat map.
     uses_patches: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:

@@ -11,6 +11,8 @@ from torch import Tensor
 
 from ood_engine.calibration.lookalikes import FOLDS, Grouping, split
 from ood_engine.common.progress import Progress, silent
+from ood_engine.data.items import Item
+from ood_engine.models.encoder import Encoder
 from ood_engine.models.heads import Head, Outputs
 from ood_engine.scorers.reference import Reference
 
@@ -42,6 +44,7 @@ class Fold:
         self._head: Head | None = None
         self._scores: dict[str, np.ndarray] = {}
         self.predicted: Tensor | None = None  # the likeliest class of each held-out image
+        self.images: tuple[Encoder, Sequence[Item]] | None = None  # see `HeldOut.give_images`
 
     @cached_property
     def fitted_on(self) -> Reference:
@@ -158,18 +161,27 @@ class HeldOut:
 
     def scores(self, scorers: Sequence["Scorer"]) -> list[np.ndarray]:
         """Return each scorer's held-out scores, averaged over the splits."""
-        folds = [fold for one_split in self.splits for fold in one_split]
-        for done, fold in enumerate(folds):
-            self.progress("Calibrating", done, len(folds))
-            for scorer in scorers:
-                fold.scores(scorer)
-            fold.release()
-        return [
-            average_splits(
-                [self._join(s, lambda fold, x=scorer: fold.scores(x)) for s in self.splits]
-            )
-            for scorer in scorers
-        ]
+        for number, folds in enumerate(self.splits):
+            for done, fold in enumerate(folds, start=number * len(folds)):
+                self.progress("Calibrating", done, sum(map(len, self.splits)))
+                for scorer in scorers:
+                    if not (number and scorer.costly):  # a costly one makes do with the first split
+                        fold.scores(scorer)
+                fold.release()
+
+        def averaged(scorer: "Scorer") -> np.ndarray:
+            splits = self.splits[:1] if scorer.costly else self.splits
+            return average_splits([self._join(s, lambda fold: fold.scores(scorer)) for s in splits])
+
+        return [averaged(scorer) for scorer in scorers]
+
+    def give_images(self, encoder: Encoder, items: Sequence[Item]) -> None:
+        """Tell the folds of the first split their images, for scorers that need the pixels."""
+        for fold in self.splits[0]:
+            own = items
+            if self.rows is not None and fold.held_rows is not None:
+                own = [items[position] for position in np.searchsorted(self.rows, fold.held_rows)]
+            fold.images = encoder, own
 
     def predicted(self) -> np.ndarray:
         """Return the number of each held-out image's likeliest class."""

@@ -70,11 +70,11 @@ class Patches(Scorer):
         return self._encoder
 
     def score(self, outputs: Outputs) -> Tensor:
-        assert outputs.patch_distances is not None, "encode with `scorer.encoder(model.encoder)`"
+        assert outputs.local is not None, "encode with `scorer.encoder(model.encoder)`"
         if self._whole is None:
             state: Tensors = bundle.unnest("whole", self.state)
             self._whole = Scorer.restore(self.settings["whole"], state)
-        return self.combine(precise(worst_patches(outputs.patch_distances)), self._whole(outputs))
+        return self.combine(precise(worst_patches(outputs.local)), self._whole(outputs))
 
     def combine(self, by_patches: Tensor, by_whole: Tensor) -> Tensor:
         """Return the larger of the two surprises, each marked down by its share."""

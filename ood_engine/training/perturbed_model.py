@@ -39,7 +39,10 @@ class PerturbedModel:
         self.weights = {name: weights[name] for name in chosen[layers]}
 
     def worst(self) -> Tensors:
-        """The regret is the square of a mean that is never negative, so both rise together."""
+        """Return the direction in which the regret rises fastest.
+
+        The regret is the square of a mean that is never negative, so both rise together.
+        """
         parameters = list(self.weights.values())
         sums = [torch.zeros_like(parameter) for parameter in parameters]
         for part in self.outliers.split(self._batch):
@@ -60,10 +63,15 @@ class PerturbedModel:
         return Outputs(torch.cat([o.embedding for o in each]), torch.cat([o.logits for o in each]))
 
     def equivalents(
-        self, image: Tensor, direction: Tensors, strengths: list[float], progress: Progress = silent
+        self,
+        image: Tensor,
+        direction: Tensors,
+        strengths: list[float],
+        progress: Progress = silent,
+        stage: str = "",
     ) -> tuple[Tensor, Tensor]:
-        """For each strength, the image whose logits under the model as it is are those of `image`
-        under the perturbed model; and the share of that change in the logits which it achieves.
+        """Find, for each strength, an image that the unchanged model answers as the perturbed
+        model answers `image`. Also return the share of that change in the logits that it achieves.
 
         Gradient descent from `image`, within valid pixels, finds one near it. Polyak's step size
         needs no tuning, because the least possible miss is known to be zero.
@@ -77,7 +85,7 @@ class PerturbedModel:
         best, least = start.repeat(len(strengths), 1, 1, 1), at_first.clone()
         current = best.clone()
         for step in range(_SEARCH_STEPS):
-            progress("Searching for the images", step, _SEARCH_STEPS)
+            progress(stage, step, _SEARCH_STEPS)
             miss = (self.learner(current.requires_grad_()).logits - targets).square().sum(dim=1)
             (gradient,) = torch.autograd.grad(miss.sum(), current)
             current, miss = current.detach(), miss.detach()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ood_engine.models.preprocessing import SMALL_IMAGE
-from ood_engine.stats.before_after import HELD_OUT_OUTLIERS, HIDDEN_CLASSES, POINT, Attempt, Change
+from ood_engine.stats.before_after import HELD_OUT_OUTLIERS, HIDDEN_CLASSES, Attempt, Change
 from ood_engine.training.settings import Settings
 from ood_engine.training.splits import ROUNDS, Split
 from ood_engine.training.training_set import TrainingSet
@@ -50,12 +50,15 @@ def search(
 def sure_gain(rounds: Sequence[Sequence[Change]], objective: str) -> float:
     """Return the mean gain in the figure `objective`, or 0 unless it can be relied on.
 
-    It must exceed a point, no round may lose a point of it, and no other figure may on average.
+    It must be a clear one, most rounds must gain, and no other figure may lose a point. Not every
+    round need gain: which classes are hidden moves a round by several points.
     """
     overall = pooled(rounds)
-    each = [change for changes in rounds for change in changes if change.what == objective]
-    gain = next((change.gain for change in overall if change.what == objective), 0.0)
-    return gain if gain > POINT and not any(c.is_loss for c in [*each, *overall]) else 0.0
+    mean = next((change for change in overall if change.what == objective), None)
+    gains = [change.gain for changes in rounds for change in changes if change.what == objective]
+    if mean is None or mean.direction <= 0 or any(change.is_loss for change in overall):
+        return 0.0
+    return mean.gain if 2 * sum(gain > 0 for gain in gains) > len(gains) else 0.0
 
 
 def _candidates(data: TrainingSet, settings: Settings) -> Iterator[Settings]:

@@ -158,8 +158,7 @@ class TrainingSet:
     @property
     def is_tuned_on_all(self) -> bool:
         """Whether the base's network has learnt from every image that could set a threshold."""
-        tuned = any(twin.features is not None for twin in self.base.folds)
-        return tuned and not self.sets.calibration
+        return self.base.has_tuned_folds and not self.sets.calibration
 
     @cached_property
     def hiding_classes(self) -> list[Split]:

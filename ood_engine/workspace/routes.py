@@ -13,6 +13,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM
+from ood_engine.corruptions.catalogue import Condition
 from ood_engine.data import content
 from ood_engine.errors import UserError
 from ood_engine.storage.files import ASSETS
@@ -61,28 +62,17 @@ def _detector(analysis: Analysis, method: str) -> "Detector":
 
 def damaged_picture(request: Request) -> Response:
     """Serve the very pixels that a robustness sweep gave the model."""
-    import torch
-
-    from ood_engine.corruptions.apply import corrupt, seeds_of
-    from ood_engine.models.preprocessing import Preprocessing
-    from ood_engine.storage import bundle
+    from ood_engine.workspace.results.damaged import damaged_pixels
 
     name, severity, row = (request.path_params[key] for key in ("corruption", "severity", "row"))
     try:
         analysis = Analysis.open(request.path_params["analysis"])
-        # Only the description: building the network would keep the pictures waiting.
-        described = bundle.describe(analysis.fit.model_file) or {}
-        preprocessing = Preprocessing(**described["model"]["encoder"]["preprocessing"])
-        clean = torch.tensor(preprocessing.pixels(content.load(analysis.item(row))))
-        seeds = seeds_of([analysis.rows.digest.iat[row]], name)
-        pixels = corrupt(clean.permute(2, 0, 1)[None], name, severity, seeds)[0]
+        pixels = damaged_pixels(analysis, row, Condition(name, severity))
     except (OSError, LookupError, UserError):
         return FileResponse(ASSETS / "no-picture.svg")
     encoded = io.BytesIO()
     # Lossless, since JPEG would add damage of its own.
-    Image.fromarray(pixels.permute(1, 2, 0).numpy().squeeze()).save(
-        encoded, "PNG", compress_level=1
-    )
+    Image.fromarray(pixels.squeeze()).save(encoded, "PNG", compress_level=1)
     headers = {"Cache-Control": "private, max-age=86400"}
     return Response(encoded.getvalue(), media_type="image/png", headers=headers)
 

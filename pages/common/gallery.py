@@ -50,8 +50,11 @@ def of_cards(
     return components.mount("gallery", {"cards": shown} | layout, key, ["open"], **handlers).open
 
 
-def inspect(verdicts: StudyVerdicts, rows: np.ndarray, position: int) -> None:
-    """Open Inspect on one of `rows`, through which its previous and next then step."""
+def inspect(verdicts: StudyVerdicts, rows: np.ndarray, position: int, **more: str) -> None:
+    """Open Inspect on one of `rows`, through which its previous and next then step.
+
+    `more` goes into the link.
+    """
     ids = verdicts.rows.id.iloc[rows]
     study_id = verdicts.analysis.study_id
     link = {
@@ -59,7 +62,7 @@ def inspect(verdicts: StudyVerdicts, rows: np.ndarray, position: int) -> None:
         "image": ids.iloc[position],
         "gallery": galleries.save(study_id, ids),
     }
-    st.switch_page("pages/inspect_image.py", query_params=link)
+    st.switch_page("pages/inspect_image.py", query_params=link | more)
 
 
 def cards(

@@ -50,8 +50,16 @@ def test_the_page_shows_the_sweep_and_a_cell_opens_its_images(page, url, study, 
         assert ("flagged" in card.get_attribute("class")) == verdict.flagged
         assert f"“{verdict.prediction}”" in card.inner_text()
 
-    page.locator(".st-key-cell .lens-card").first.click()
+    card = page.locator(".st-key-cell .lens-card").first
+    flagged = "flagged" in card.get_attribute("class")
+    card.click()
     expect(page).to_have_url(re.compile(r"/inspect\?.*image="))
+    expect(page.get_by_text("Under fog at severity 2", exact=True)).to_be_visible()
+    expect(
+        page.get_by_text("Flagged as unfamiliar" if flagged else "Looks familiar")
+    ).to_be_visible()
+    page.get_by_role("button", name="Show the clean original").click()
+    expect(page.get_by_text("The original", exact=True)).to_be_visible()
 
 
 @pytest.mark.usefixtures("variant")

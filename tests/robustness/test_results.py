@@ -14,6 +14,10 @@ from ood_engine.robustness.summary import findings
 NOISE = Condition(SIGMA, 15)
 
 
+def independent_auroc(known, novel):
+    return auroc_estimate(known, novel, np.arange(len(known)), np.arange(len(novel)))
+
+
 def table_of(conditions, flagged=None, wrong=None, known=1000, caught=1.0):
     """Of the known images, 5% are flagged and 10% wrong unless a condition says otherwise.
     The flagged ones are the first, and so are the wrong ones."""
@@ -23,7 +27,7 @@ def table_of(conditions, flagged=None, wrong=None, known=1000, caught=1.0):
         each["score"][: round(known * (flagged or {}).get(condition, 0.05))] = 1
         each["guess"][: round(known * (wrong or {}).get(condition, 0.1))] = 1
         each["score"][known : known + round(200 * caught)] = 2
-    return Sweep(conditions, outcomes, np.zeros(known, int), threshold=0.5).table
+    return Sweep(conditions, outcomes, np.zeros(known, int), 0.5, np.arange(known + 200)).table
 
 
 def test_silent_errors_are_those_that_are_not_flagged():
@@ -37,7 +41,7 @@ def test_silent_errors_are_those_that_are_not_flagged():
 def test_the_auroc_interval_covers_the_truth_and_is_not_needlessly_wide(count, apart):
     rng, truth = np.random.default_rng(0), stats.norm.cdf(apart / np.sqrt(2))
     draws = [(rng.normal(size=count), rng.normal(apart, size=count)) for _ in range(400)]
-    found, low, high = np.array([auroc_estimate(*draw) for draw in draws]).T
+    found, low, high = np.array([independent_auroc(*draw) for draw in draws]).T
     assert np.mean((low <= truth) & (truth <= high)) >= 0.93
     assert np.mean(high - low) < (4.5 if count > 100 else 12) * found.std()
 
@@ -57,7 +61,7 @@ def test_the_summary_names_the_severity_from_which_false_alarms_stay_tripled():
 def test_the_summary_says_only_what_the_sample_can_show():
     conditions, flagged = grid([], [15]), {NOISE: 0.2}
     assert findings(table_of(conditions, flagged), 0.05) == [
-        "False alarms rise most under Gaussian noise of σ = 15: from 5% to 20%."
+        "False alarms rise under Gaussian noise of σ = 15: from 5% to 20%."
     ]
     assert findings(table_of(conditions, flagged, known=20), 0.05) == [
         "None of this damage does harm that shows clearly on 20 known images."
@@ -85,3 +89,32 @@ def test_the_dilemma_runs_from_each_base_to_its_variants():
     (sentence,) = trades(models)
     assert sentence.startswith("From Plain to OE, detection rises")
     assert sentence.endswith("accuracy under damage falls (90% to 60%).")
+
+
+@pytest.mark.parametrize("flagged", [0, 10, 30])
+def test_shots_of_one_scene_count_as_one_image_in_intervals(flagged):
+    scenes = np.zeros(150, OUTCOME)
+    scenes["score"] = np.r_[np.arange(100) < flagged, np.arange(50) % 5 > 0]
+
+    def row(shots, groups):
+        outcomes = {NOISE: scenes.repeat(shots)}
+        table = Sweep([NOISE], outcomes, np.zeros(100 * shots, int), 0.5, groups).table
+        return table.filter(regex="_low|_high").iloc[0]
+
+    once = row(1, np.arange(150))
+    np.testing.assert_allclose(row(6, np.arange(150).repeat(6)), once, atol=1e-3)
+    assert row(6, np.arange(900)).false_alarm_rate_high < once.false_alarm_rate_high - 0.02
+
+
+def test_one_corruption_alone_is_not_called_the_worst():
+    fog = grid(["fog"])
+    assert findings(table_of(fog, wrong={fog[5]: 0.5}), 0.05)[0].startswith("Accuracy falls under")
+    both = table_of(grid(["fog", "snow"]), wrong={fog[5]: 0.5})
+    assert findings(both, 0.05)[0].startswith("Accuracy falls furthest under fog")
+
+
+def test_the_dilemmas_models_have_colours_and_label_places_of_their_own():
+    tables = {f"model {n}": table_of([NOISE._replace(severity=0), NOISE]) for n in range(9)}
+    points = dilemma(compare(tables, {}, NOISE), NOISE).data
+    assert len({point.marker.color for point in points}) == 9
+    assert len({point.textposition for point in points[:6]}) == 6  # all lie on one spot

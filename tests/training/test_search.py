@@ -33,13 +33,13 @@ def write_stripes(folder, angles, each, seed):
 @pytest.mark.parametrize(
     ("gains", "accuracy", "expected"),
     [
-        ((0.04, 0.02, 0.0), 0.9, 0.02),
-        ((0.009, 0.009, 0.009), 0.9, 0),
-        ((0.2, 0.2, -0.02), 0.9, 0),
+        ((0.1, 0.08, -0.03), 0.9, 0.05),
+        ((0.02, 0.02, 0.02), 0.9, 0),  # within chance, on 300 images
+        ((0.3, -0.01, -0.02), 0.9, 0),
         ((0.1, 0.1, 0.1), 0.88, 0),
     ],
 )
-def test_only_a_gain_that_every_round_and_figure_bears_out_counts(gains, accuracy, expected):
+def test_only_a_gain_that_most_rounds_and_all_figures_bear_out_counts(gains, accuracy, expected):
     rounds = [
         [Change(ACCURACY, 0.9, accuracy, 50), Change(HIDDEN_CLASSES, 0.7, 0.7 + gain, 100)]
         for gain in gains

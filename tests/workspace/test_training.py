@@ -83,7 +83,10 @@ def test_the_lab_works_on_a_backbone_whose_head_is_fitted(study, layers, has_out
     assert worst[0] == random[0] and (worst[1:4] > random[1:4]).all()
     assert len(found.names) == response.outliers.shape[2] == (30 if has_outliers else 200)
     pictures = result(study, lab.FindEquivalents(sets, model, layers, 3, True))
-    assert pictures.images.shape == (6, 32, 32, 3) and pictures.achieved[0] > 0.9
+    assert pictures.images.shape == (2, len(lab.STRENGTHS), 32, 32, 3)
+    assert pictures.achieved[0, lab.STRENGTHS.index(1e-3)] > 0.9
+    worst, random = pictures.images
+    assert (worst[0] == random[0]).all() and (worst[1:] != random[1:]).any(axis=(1, 2, 3)).all()
 
 
 def test_improve_that_finds_nothing_better_adds_no_model_and_stays_until_dismissed(study):

@@ -4,6 +4,7 @@ import functools
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from ood_engine.data import content
 from ood_engine.data.quality import Reading, Standard
@@ -59,23 +60,15 @@ class _ModelView:
 _view = functools.lru_cache(maxsize=4)(_ModelView)
 
 
-class Inspection:
-    def __init__(self, verdicts: StudyVerdicts, row: int) -> None:
-        self.verdicts, self.row = verdicts, row
-        self._analysis = verdicts.analysis
-        self._explainer, self._view = _explainer(self._analysis), _view(self._analysis, row)
-        self.neighbours = self._view.neighbours
+class Explanation:
+    """What the model makes of an image with these features."""
+
+    def __init__(self, verdicts: StudyVerdicts, features: np.ndarray) -> None:
+        self.verdicts, self._features = verdicts, features
+        self._analysis, self._explainer = verdicts.analysis, _explainer(verdicts.analysis)
 
     def top_classes(self) -> dict[str, float]:
-        return self._explainer.top_classes(self._view.features)
-
-    def p_values(self) -> dict[str, float]:
-        """By the title of each method. A reference image has none unless it was held out."""
-        found = {
-            method.title: float(method.calibration.p_values(method.scores[self.row]))
-            for method in self._analysis.methods.values()
-        }
-        return {title: p for title, p in found.items() if not np.isnan(p)}
+        return self._explainer.top_classes(self._features)
 
     def uncertainties(self) -> dict[str, tuple[float, float]]:
         """(data, distributional), of this image and, to compare with, of typical ones."""
@@ -85,12 +78,42 @@ class Inspection:
             known: verdicts.known if verdicts.known.any() else ~verdicts.judged,
             "typical novel": verdicts.novel,
         }
-        found = {"this image": self._explainer.uncertainty(self._view.features[None])}
+        found = {"this image": self._explainer.uncertainty(self._features[None])}
         for name, mask in peers.items():
             if len(rows := np.flatnonzero(mask)):
                 sample = self._analysis.features[rows[:: 1 + len(rows) // _TYPICAL_OF]]
                 found[name] = self._explainer.uncertainty(sample)
         return found
+
+
+class AlteredInspection(Explanation):
+    """An image that is in no set, such as a damaged copy. `pixels` are as the model takes them."""
+
+    def __init__(self, verdicts: StudyVerdicts, pixels: np.ndarray) -> None:
+        detector = verdicts.detector()
+        encoder = detector.encoder.for_images("Judging a picture")
+        rows = encoder(torch.tensor(pixels).permute(2, 0, 1)[None])
+        features, local = encoder.split(rows.cpu().numpy())
+        super().__init__(verdicts, features[0])
+        self.score = float(detector.scorer(detector.model.outputs(features, local))[0])
+        self.neighbours = self._explainer.neighbours(features[0], regions.MATCHES)
+
+
+class Inspection(Explanation):
+    """An image of the analysis."""
+
+    def __init__(self, verdicts: StudyVerdicts, row: int) -> None:
+        self.row, self._view = row, _view(verdicts.analysis, row)
+        super().__init__(verdicts, self._view.features)
+        self.neighbours = self._view.neighbours
+
+    def p_values(self) -> dict[str, float]:
+        """By the title of each method. A reference image has none unless it was held out."""
+        found = {
+            method.title: float(method.calibration.p_values(method.scores[self.row]))
+            for method in self._analysis.methods.values()
+        }
+        return {title: p for title, p in found.items() if not np.isnan(p)}
 
     @property
     def pixels(self) -> np.ndarray:

@@ -20,7 +20,7 @@ class TrainedOverlap:
     info: MethodInfo
     scorers_file: Path
     scores: np.ndarray  # for each row of the analysis
-    marked: np.ndarray  # the rows that it has learnt from
+    marked: np.ndarray  # the rows that it has learnt from, and other shots of their scenes
     frames: list[dict[str, Any]]  # the two score densities after each epoch
 
 
@@ -31,7 +31,7 @@ class TrainOverlap(Task[TrainedOverlap]):
     keep = 12
 
     def run(self, job: Job[TrainedOverlap]) -> TrainedOverlap:
-        from ood_engine.fewlabels.overlap_training import train_overlap
+        from ood_engine.fewlabels.overlap_training import train_overlap, with_look_alikes
         from ood_engine.workspace.tasks.analysis.run import save_scorers
 
         job.progress("Gathering the marks", 0, 0)
@@ -61,4 +61,8 @@ class TrainOverlap(Task[TrainedOverlap]):
             scores[part] = trained.scorer(model.outputs(analysis.features[part])).cpu().numpy()
         save_scorers(file := job.folder / "scorers", [trained.scorer])
         info = MethodInfo.of(trained.scorer, trained.calibration)
+        # Other shots of a marked scene are easy to catch, and would flatter every figure.
+        among = np.flatnonzero(marked | analysis.in_role(Role.KNOWN, Role.NOVEL))
+        labels = rows.label.cat.codes.to_numpy(int)[among]
+        marked[among] = with_look_alikes(analysis.features[among], labels, marked[among])
         return TrainedOverlap(info, file, scores, marked, trained.frames)

@@ -21,6 +21,7 @@ LONG = 60  # seconds; a longer sweep waits to be asked for
 _AT_ONCE = 0.5  # seconds; a shorter sweep needs no quick sample
 _QUICK = 1.5  # seconds that a quick sample may take
 _QUICK_SIZES = (16, 32, 64, 128)
+_FIRST_LOOK_SEVERITY = 3
 
 
 @dataclass(frozen=True)
@@ -110,15 +111,20 @@ class Plan:
         return damaged * (len(self.known) + len(self.novel)) * each
 
     def within(self, seconds: float, sizes: tuple[int, ...] = SIZES) -> "Plan":
-        """With the largest of `sizes` that fits into `seconds`, or else the smallest."""
+        """Return it with the largest of `sizes` that fits into `seconds`, or else the smallest."""
         plans = [dataclasses.replace(self, images=min(size, self.images)) for size in sizes]
         return next((plan for plan in plans[::-1] if plan.seconds <= seconds), plans[0])
 
     def quick(self) -> "Plan":
-        """The sample to draw first. The feature cache passes its work on to the whole."""
+        """Return the sample to draw first. The feature cache passes its work on to the whole."""
         if self.seconds <= _AT_ONCE or self.job.done:
             return self
         return self.within(_QUICK, _QUICK_SIZES)
+
+    def first_look(self) -> "Plan":
+        """Return a sweep of every corruption at one severity, small enough to start unasked."""
+        stops = [c for c in self.conditions if c.severity in (0, _FIRST_LOOK_SEVERITY)]
+        return dataclasses.replace(self, conditions=stops).within(LONG / 2, (4, 8, *_QUICK_SIZES))
 
     @cached_property
     def job(self) -> Job[Swept]:

@@ -3,15 +3,13 @@
 from typing import Any
 
 import numpy as np
-import streamlit as st
 
 from ood_engine.common import text
+from ood_engine.figures import overlay, style
 from ood_engine.figures import scores as figures
-from ood_engine.figures import style
 from ood_engine.figures.training import regret_curves
 from ood_engine.stats import metrics
 from ood_engine.workspace.tasks.doe_lab.request import (
-    PICTURED_STRENGTHS,
     STRENGTHS,
     Equivalents,
     Response,
@@ -19,11 +17,12 @@ from ood_engine.workspace.tasks.doe_lab.request import (
 from pages.common import components
 
 _STOPS = [f"{strength:g}" for strength in STRENGTHS]
-_PICTURE = 140  # pixels
 
 
-def draw(responses: dict[str, Response], false_alarm: float, identity: str) -> list[float] | None:
-    """Returns the chosen strengths in the run in which the user asks to train with them."""
+def draw(
+    responses: dict[str, Response], false_alarm: float, identity: str, pictures: Equivalents | None
+) -> Any:
+    """Return the events of this run: `train` has strengths, and `open` a direction and a stop."""
     regrets = {name: response.regrets for name, response in responses.items()}
     data = {
         "id": f"{identity} {false_alarm} {list(responses)}",
@@ -31,9 +30,9 @@ def draw(responses: dict[str, Response], false_alarm: float, identity: str) -> l
         "chosen": ["0.0001", "0.001", "0.01", "0.1"],
         "models": [_panel(name, response, false_alarm) for name, response in responses.items()],
         "regret": regret_curves(regrets, _STOPS).to_json(),
+        "pictures": pictures and _pictures(pictures),
     }
-    sent = components.mount("doe_lab", data, "doe-lab", ["train"])
-    return [float(stop) for stop in sent.train] if sent.train else None
+    return components.mount("doe_lab", data, "doe-lab", ["train", "open"])
 
 
 def _panel(name: str, response: Response, false_alarm: float) -> dict[str, Any]:
@@ -64,25 +63,26 @@ def _panel(name: str, response: Response, false_alarm: float) -> dict[str, Any]:
     }
 
 
-def draw_equivalents(found: Equivalents) -> None:
-    """Each image over its difference from the outlier, stretched to be visible."""
-    images = found.images
-    zoom = max(1, 2 * _PICTURE // images.shape[1])
-    titles = ["The outlier", *(f"Strength {strength:g}" for strength in PICTURED_STRENGTHS)]
-    with st.container(horizontal=True):
-        for number, (title, image) in enumerate(zip(titles, images, strict=True)):
-            change = image - images[0]
-            most = float(np.abs(change).max())
-            with st.container(width=_PICTURE, gap=None):
-                st.markdown(f"**{title}**")
-                sure = text.percent(round(float(found.confidences[number]), 2))
-                _picture(image, zoom, f"{found.guesses[number]}, {sure} sure")
-                if number:
-                    achieved = text.percent(round(float(found.achieved[number - 1]), 2))
-                    caption = f"Up to {round(most, 1):g} of 255 levels; {achieved} of the effect"
-                    _picture(127.5 + 127.5 * change / max(most, 1e-6), zoom, caption)
+def _pictures(found: Equivalents) -> list[list[dict[str, str]]]:
+    """For each direction and stop: the image, and its change from the outlier, made visible."""
+
+    def frame(at: tuple[int, int]) -> dict[str, str]:
+        change = found.images[at] - found.images[0, 0]
+        most = float(np.abs(change).max())
+        sure, achieved = (
+            text.percent(round(float(a[at]), 2)) for a in (found.confidences, found.achieved)
+        )
+        changed = f"Up to {round(most, 1):g} of 255 levels; {achieved} of the effect"
+        return {
+            "image": _data_url(found.images[at]),
+            "verdict": f"{found.guesses[at]}, {sure} sure",
+            "change": _data_url(127.5 + 127.5 * change / max(most, 1e-6)),
+            "effect": changed if at[1] else "Nothing, at strength 0",
+        }
+
+    directions, stops = found.achieved.shape
+    return [[frame((direction, stop)) for stop in range(stops)] for direction in range(directions)]
 
 
-def _picture(image: np.ndarray, zoom: int, caption: str) -> None:
-    enlarged = image.round().astype(np.uint8).repeat(zoom, axis=0).repeat(zoom, axis=1)
-    st.image(enlarged, text.markdown(caption), width=_PICTURE, output_format="PNG")
+def _data_url(image: np.ndarray) -> str:
+    return overlay.data_url(image.round().astype(np.uint8))

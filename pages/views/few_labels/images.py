@@ -135,7 +135,7 @@ def _outcome(verdicts: StudyVerdicts, trained: TrainedOverlap) -> None:
         trained.frames,
         ("reference and fine", "marked novel"),
         pairs,
-        "On the known and novel images that are not marked."
+        "On the known and novel images that are neither marked nor other shots of a marked scene."
         if pairs
         else "Add a known and a novel set to measure what the marks have gained.",
     )

@@ -15,9 +15,9 @@ from ood_engine.workspace.results.verdicts import StudyVerdicts
 from pages.common import components, gallery
 
 if TYPE_CHECKING:
-    from ood_engine.workspace.results.inspection import Inspection
+    from ood_engine.workspace.results.inspection import Explanation, Inspection
 
-_TINY = 96  # pixels; smaller images are enlarged without smoothing, as in galleries
+TINY = 96  # pixels; smaller images are enlarged without smoothing, as in galleries
 _OUTLINE = (
     "Outlined: parts that are less like the reference than the worst parts of 19 in 20 good "
     "images. Click to open it at full size."
@@ -42,7 +42,7 @@ def image_panels(
     try:
         if inspection:
             height, width, _ = (pixels := inspection.pixels).shape
-            sources[1], tiny = overlay.data_url(pixels), max(height, width) <= _TINY
+            sources[1], tiny = overlay.data_url(pixels), max(height, width) <= TINY
             captions[1] += f", {width} × {height} px"
         if inspection and heat and not verdicts.has_heat_maps:
             drawn = overlay.under_heat(inspection.picture, inspection.heat())
@@ -54,13 +54,16 @@ def image_panels(
         full = f"{picture}?size=full&amp;heat={verdicts.method.name}"
         images[2] = f'<a href="{full}" target="_blank"><img src="{full}" alt="The heat map"></a>'
         captions[2] = _OUTLINE
+    panels(images, captions, tiny=tiny, flaws=verdicts.has_heat_maps)
+
+
+def panels(images: list[str], captions: list[str], *, tiny: bool, flaws: bool = False) -> None:
+    """Show images, given as HTML, side by side. `tiny` ones are enlarged without smoothing."""
     shown = "".join(
         f"<figure>{image}<figcaption>{html.escape(caption)}</figcaption></figure>"
         for image, caption in zip(images, captions, strict=True)
     )
-    st.html(
-        f'<div class="lens-panels{" tiny" * tiny}{" flaws" * verdicts.has_heat_maps}">{shown}</div>'
-    )
+    st.html(f'<div class="lens-panels{" tiny" * tiny}{" flaws" * flaws}">{shown}</div>')
 
 
 def diagnosis(inspection: "Inspection") -> None:
@@ -90,7 +93,7 @@ def neighbours(inspection: "Inspection") -> None:
     )
 
 
-def classifier(inspection: "Inspection") -> None:
+def classifier(inspection: "Explanation") -> None:
     st.subheader("What the classifier says")
     components.chart(figures.top_classes(inspection.top_classes()), "classes")
     st.subheader("Why it is unsure")

@@ -19,6 +19,7 @@ _CURVES = {
     "silently_wrong": "misclassified, and not flagged",
     "auroc": "telling damaged novel images from damaged known ones",
 }
+_FIRST_LOOK_FROM = 10  # seconds
 _UNCERTAINTIES = {
     "data": "the classes are hard to tell apart",
     "distributional": "there is little evidence for any class",
@@ -45,13 +46,17 @@ def draw(verdicts: StudyVerdicts, images: int) -> None:
 
     st.subheader("Every corruption")
     with st.container():
+        # Where even a quick sample of every cell takes a while, one severity comes first.
+        is_slow = whole.quick().seconds > _FIRST_LOOK_FROM and not whole.quick().job.done
+        first = sweeps.so_far(whole.first_look(), "A first look at all") if is_slow else None
         everything = sweeps.so_far(whole, "All corruptions")
+    overview = everything or first
     with summary:
-        _summary(everything or own)
-    left, right = st.columns(2, gap="large") if everything else (st.empty(), st.container())
-    if everything:
+        _summary(overview or own)
+    left, right = st.columns(2, gap="large") if overview else (st.empty(), st.container())
+    if overview:
         with left:
-            _heat_map(everything, stops[at])
+            _heat_map(overview, stops[at])
     shown = everything if everything and corruption in COMMON else own
     with right:
         st.markdown(f"**Under {stops[at]}**")
@@ -116,6 +121,12 @@ def _summary(plan: Plan) -> None:
     first, *rest = findings(plan.sweep.table, plan.verdicts.false_alarm)
     st.subheader(first)
     st.markdown("\n".join(f"- {sentence}" for sentence in rest))
+    damaged = [condition for condition in plan.conditions if condition.severity]
+    if len({corruption for corruption, _ in damaged}) == 1:
+        st.caption("This is the only corruption measured so far.")
+    elif len(severities := {severity for _, severity in damaged}) == 1:
+        where = f"all {len(damaged)} corruptions, at severity {min(severities):g}"
+        st.caption(f"A first look at {where}. {_sample(plan)}")
 
 
 def _curves(plans: dict[str, Plan], corruption: str) -> None:

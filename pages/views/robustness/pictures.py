@@ -1,4 +1,4 @@
-"""Damaged pictures with their verdicts. Each opens its original in Inspect."""
+"""Damaged pictures with their verdicts. Each opens in Inspect, damaged as it is."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +28,12 @@ def strip(plan: Plan, stops: list[Condition], at: int, on_slide: Callable[[int],
         for stop in stops
     ]
     data = {"frames": frames, "at": at}
-    _open(plan, positions, components.mount("strip", data, "strip", ["open"], slide=on_slide).open)
+    _open(
+        plan,
+        stops[at],
+        positions,
+        components.mount("strip", data, "strip", ["open"], slide=on_slide).open,
+    )
 
 
 def cell(plan: Plan, condition: Condition) -> None:
@@ -55,16 +60,18 @@ def cell(plan: Plan, condition: Condition) -> None:
     )
     positions = views[picked]
     cards, empty = _cards(plan, condition, positions), "None here. Choose another view or cell."
-    _open(plan, positions, gallery.of_cards(cards, "cell", 104, 15, empty=empty))
+    _open(plan, condition, positions, gallery.of_cards(cards, "cell", 104, 15, empty=empty))
 
 
 def _rows(plan: Plan, positions: np.ndarray) -> np.ndarray:
     return np.concatenate([plan.known, plan.novel])[positions]
 
 
-def _open(plan: Plan, positions: np.ndarray, clicked: int | None) -> None:
+def _open(plan: Plan, condition: Condition, positions: np.ndarray, clicked: int | None) -> None:
     if clicked is not None:
-        gallery.inspect(plan.verdicts, _rows(plan, positions), clicked)
+        damage = {"damage": f"{condition.corruption}:{condition.severity:g}"}
+        link = damage if condition.severity else {}
+        gallery.inspect(plan.verdicts, _rows(plan, positions), clicked, **link)
 
 
 def _cards(plan: Plan, condition: Condition, positions: np.ndarray) -> dict[str, Any]:

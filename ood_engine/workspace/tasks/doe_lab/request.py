@@ -15,7 +15,6 @@ from ood_engine.workspace.study.study import Study
 from ood_engine.workspace.tasks.analysis.request import ModelFiles
 
 STRENGTHS = [0, 1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 2e-2, 5e-2, 1e-1, 3e-1]
-PICTURED_STRENGTHS = [1e-3, 3e-3, 1e-2, 2e-2, 5e-2]
 DIRECTIONS = ("worst", "random")
 LAYERS = {
     "auto": "Automatic",
@@ -72,9 +71,11 @@ class Perturb(Task[Responses]):
 
 @dataclass(frozen=True, eq=False)
 class Equivalents:
-    images: np.ndarray  # the outlier, and then one for each of `PICTURED_STRENGTHS`
-    achieved: np.ndarray  # the share of the perturbation's effect that each of the latter has
-    guesses: list[str]
+    """Each array starts with directions x strengths. At strength 0 the image is the outlier."""
+
+    images: np.ndarray  # ... x height x width x channels, as floats in 0..255
+    achieved: np.ndarray  # the share of the perturbation's effect that the image has
+    guesses: np.ndarray  # class names
     confidences: np.ndarray
 
 

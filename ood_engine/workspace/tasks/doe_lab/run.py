@@ -19,7 +19,6 @@ from ood_engine.training.perturbed_model import PerturbedModel
 from ood_engine.workspace.tasks.analysis.request import ModelFiles
 from ood_engine.workspace.tasks.doe_lab.request import (
     DIRECTIONS,
-    PICTURED_STRENGTHS,
     STRENGTHS,
     Equivalents,
     FindEquivalents,
@@ -70,20 +69,24 @@ def find_equivalents(task: FindEquivalents, progress: Progress) -> Equivalents:
     pixels, _ = _outliers(progress, model, sets, layers, as_pixels=True)
     perturbable = PerturbedModel(model, pixels, layers)
     if layers == "head":  # its direction needs only the cached features
-        found = PerturbedModel(
+        worst = PerturbedModel(
             model, _outliers(progress, model, sets, layers, False)[0], layers
         ).worst()
     else:
-        found = perturbable.worst()
-    image = pixels[min(task.outlier, len(pixels) - 1)]
-    images, achieved = perturbable.equivalents(image, found, PICTURED_STRENGTHS, progress)
-    images = torch.cat([image[None], images])
-    outputs = model.outputs(model.encoder(images))  # type: ignore[operator]
+        worst = perturbable.worst()
+    image, images, achieved = pixels[min(task.outlier, len(pixels) - 1)], [], []
+    for name, direction in zip(DIRECTIONS, (worst, perturbable.random()), strict=True):
+        stage = f"Searching for the images in the {name} direction"
+        found, shares = perturbable.equivalents(image, direction, STRENGTHS[1:], progress, stage)
+        images += [image[None], found]
+        achieved.append([1.0, *shares.tolist()])
+    every, shape = torch.cat(images), (len(DIRECTIONS), len(STRENGTHS))
+    outputs = model.outputs(model.encoder.for_images()(every))
     return Equivalents(
-        images=images.permute(0, 2, 3, 1).cpu().numpy(),
-        achieved=achieved.cpu().numpy(),
-        guesses=model.predictions(outputs).astype(str).tolist(),
-        confidences=outputs.confidence.cpu().numpy(),
+        images=every.permute(0, 2, 3, 1).unflatten(0, shape).cpu().numpy(),
+        achieved=np.nan_to_num(achieved),  # logits may overflow at the largest strengths
+        guesses=model.predictions(outputs).astype(str).reshape(shape),
+        confidences=outputs.confidence.view(shape).cpu().numpy(),
     )
 
 
