@@ -11,6 +11,7 @@ from ood_engine.errors import UserError
 from ood_engine.models.preprocessing import Preprocessing
 
 Span = tuple[Tensor, Tensor]  # where something starts and stops, along rows and along columns
+_BITS, _LOW_BITS = 22, 11  # of a weight
 _LUMA = (19595 / 2**16, 38470 / 2**16, 7471 / 2**16)  # as Pillow makes grey
 
 
@@ -22,7 +23,7 @@ def pixels(image: Tensor, preprocessing: Preprocessing) -> Tensor:
         _matrix(image.shape[axis], shape[axis], box, target, axis, preprocessing.interpolation)
         for axis in (0, 1)
     )
-    resized = _rounded(down @ _rounded(image.permute(2, 0, 1).float() @ across.T))
+    resized = _resampled(_resampled(image.permute(2, 0, 1).float(), across).mT, down).mT
     if channels == 1:
         resized = _rounded((resized * torch.tensor(_LUMA)[:, None, None]).sum(dim=0, keepdim=True))
     is_margin = down.sum(dim=1)[:, None] * across.sum(dim=1) < 0.5
@@ -40,7 +41,7 @@ def over_image(grid: Tensor, image: Tensor, preprocessing: Preprocessing) -> Ten
         _matrix(grid.shape[axis], image.shape[axis], cells, seen, axis, "bicubic")
         for axis in (0, 1)
     )
-    return (down @ (grid @ across.T)).relu()
+    return (down.float() @ (grid @ across.float().T)).relu()
 
 
 def _spans(image: Tensor, preprocessing: Preprocessing) -> tuple[Span, Span]:
@@ -58,12 +59,26 @@ def _spans(image: Tensor, preprocessing: Preprocessing) -> tuple[Span, Span]:
 def _matrix(inputs: int, outputs: int, box: Span, target: Span, axis: int, kernel: str) -> Tensor:
     """Return the outputs x inputs that resample `box` into `target`, with zero rows outside it."""
     (start, stop), (first, last) = ((a[axis], b[axis]) for a, b in (box, target))
-    scale = (stop - start) / (last - first)
+    start, stop = start.float(), stop.float()  # as Pillow takes them
+    scale = (stop - start).double() / (last - first)
     places = torch.arange(outputs).double()[:, None] + 0.5
-    centres = start + (places - first) * scale
+    centres = start.double() + (places - first) * scale
     offsets = (torch.arange(inputs).double() + 0.5 - centres) / scale.clamp_min(1)
-    weights = _kernel(offsets.float().abs(), kernel) * ((first < places) & (places < last))
+    weights = _kernel(offsets.abs(), kernel) * ((first < places) & (places < last))
     return weights / weights.sum(dim=1, keepdim=True).clamp_min(1e-6)
+
+
+def _resampled(rows: Tensor, matrix: Tensor) -> Tensor:
+    """Apply `matrix` along the last axis in Pillow's fixed-point arithmetic, to the last bit.
+
+    An int8 network turns one pixel that is rounded otherwise into a visible change of the score.
+    Each weight is split in two, so that the sums are exact in float32.
+    """
+    weights = (matrix.T * 2**_BITS).round()
+    high = (weights / 2**_LOW_BITS).round()
+    low = weights - high * 2**_LOW_BITS
+    sums = (rows @ high.float()).double() * 2**_LOW_BITS + (rows @ low.float()).double()
+    return _rounded(sums / 2**_BITS).float()
 
 
 def _kernel(x: Tensor, name: str) -> Tensor:

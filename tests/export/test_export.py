@@ -43,7 +43,7 @@ def test_resizing_is_pillows(preprocessing, size):
     gaps = np.abs(found - preprocessing.pixels(image))
     # Where the rows shrink most, Pillow takes the axes in the other order and rounds otherwise.
     shrinking = np.divide(size, preprocessing.input_shape[1:])
-    assert gaps.mean() < (0.5 if shrinking[0] > shrinking[1] else 0.02)
+    assert gaps.mean() <= (0.5 if shrinking[0] > shrinking[1] else 0)
 
     grid = rng.random((4, 5), np.float32)
     heat = resizing.over_image(torch.tensor(grid), torch.tensor(image), preprocessing)
@@ -152,7 +152,7 @@ def test_an_int8_detector_exports_in_int8(tmp_path, monkeypatch):
     quick = encoder.with_precision(Precision("int8", (tmp_path / "int8.onnx").read_bytes()))
     monkeypatch.setattr("ood_engine.models.spec.choose_precision", lambda *_: quick)
     detector = Detector.fit(dead_leaves(30, 72, 72), Model("small", quick), "knn")
-    assert detector.export(tmp_path / "a.onnx", dead_leaves(10, 90, 72, seed=5)) < 0.01
+    assert detector.export(tmp_path / "a.onnx", dead_leaves(10, 90, 72, seed=5)) == 0
     assert b"QuantizeLinear" in (tmp_path / "a.onnx").read_bytes()
 
 
