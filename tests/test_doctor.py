@@ -43,7 +43,8 @@ def test_the_rounding_of_half_precision_passes(monkeypatch):
         return lambda device: dtype if device == GPU else torch.float32
 
     monkeypatch.setattr(runtime, "fast_dtype", on_the_gpu(torch.float16))
-    monkeypatch.setattr(runtime, "is_fp32_forced", lambda: False)
+    # The pretended GPU is of the type "cpu", for which fp16 is never chosen.
+    monkeypatch.setattr(runtime.Precision, "on", lambda self, device: self.name)
     monkeypatch.setattr(precision, "fast_dtype", on_the_gpu(torch.bfloat16))
     with bfloat16_cpu(), fake_gpu():
         checks = diagnose().checks
