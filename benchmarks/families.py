@@ -121,7 +121,7 @@ def main() -> None:
                 outcome, detail = "crashes", f"{type(error).__name__}: {error}"
         outcomes[outcome] += 1
         seconds = time.process_time() - start
-        print(f"{outcome:8}{family:34}{name:46}{seconds:5.1f} s  {detail[:200]}", flush=True)
+        print(f"{outcome:8}{family:33} {name:45} {seconds:5.1f} s  {detail[:200]}", flush=True)
     print(dict(outcomes), f"{outcomes['works'] / outcomes.total():.1%} of {outcomes.total()} work")
 
 

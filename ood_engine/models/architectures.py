@@ -88,6 +88,11 @@ class Architecture:
         if self.classifiers:
             return alterations.remove_classifiers(network, self.classifiers)
         if self.library == "timm":
+            if not hasattr(network, "reset_classifier"):
+                raise UserError(
+                    f"{self.name} gives tokens for a language model, and no vector for an image. "
+                    "Choose a member of its family that classifies."
+                )
             network.reset_classifier(0)  # type: ignore[operator]
         elif self.library == "torchvision":
             name = classifier_name(network)

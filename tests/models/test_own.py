@@ -236,3 +236,8 @@ def test_a_crop_that_hides_much_is_pointed_out():
         return load_model(ModelSpec(ReadsTheLeftEdge(0), size=32), images).notes.get("assumed", [])
 
     assert "The crop hides about 68%" in notes(100)[0] and not notes(42)
+
+
+def test_an_encoder_of_tokens_is_refused():
+    with pytest.raises(UserError, match="no vector for an image"):
+        architectures.Architecture("timm", "tokens").remove_classifier(nn.Identity())
