@@ -88,7 +88,7 @@ def test_contradictions_are_refused(options):
 def test_batched_jpegs_take_the_same_shape():
     preprocessing = Preprocessing(resize="squash", shape=(128, 384))
     file = encoded(frames((700, 240))[0], "JPEG")
-    (found,) = gpu_jpeg.decode_batch([file], preprocessing, torch.device("cpu"), "cpu")
+    (found,) = gpu_jpeg.decode_batch([file], preprocessing, torch.device("cpu"))
     assert np.abs(found.permute(1, 2, 0).int().numpy() - preprocessing.pixels(file)).max() <= 1
 
 
