@@ -12,21 +12,25 @@ from ood_engine.storage.files import ASSETS
 from ood_engine.workspace.routes import app_routes
 from pages.common import sidebar, state, warm_up
 
-# The script in pages/, the title and the icon.
-PAGES = [
-    ("overview", "Overview", "home"),
-    ("data", "Data and model", "folder_open"),
-    ("detect", "Detect", "tune"),
-    ("timeline", "Timeline", "timeline"),
-    ("inspect_image", "Inspect", "image_search"),
-    ("map", "Map", "scatter_plot"),
-    ("compare", "Compare", "leaderboard"),
-    ("train", "Train", "model_training"),
-    ("doe_lab", "DOE lab", "science"),
-    ("robustness", "Robustness", "rainy"),
-    ("few_labels", "Few labels", "label"),
-    ("share", "Share", "ios_share"),
-]
+# By what people do: the script in pages/, the title and the icon.
+PAGES = {
+    "": [("overview", "Overview", "home")],
+    "Set up": [("data", "Data and model", "folder_open")],
+    "Explore": [
+        ("detect", "Detect", "tune"),
+        ("timeline", "Timeline", "timeline"),
+        ("inspect_image", "Inspect", "image_search"),
+        ("map", "Map", "scatter_plot"),
+        ("compare", "Compare", "leaderboard"),
+    ],
+    "Improve": [
+        ("train", "Train", "model_training"),
+        ("doe_lab", "DOE lab", "science"),
+        ("robustness", "Robustness", "rainy"),
+        ("few_labels", "Few labels", "label"),
+    ],
+    "Ship": [("share", "Share", "ios_share")],
+}
 
 
 def main() -> None:
@@ -34,7 +38,8 @@ def main() -> None:
     st.logo(str(ASSETS / "logo.svg"), size="large", icon_image=str(ASSETS / "icon.svg"))
     styles = (file.read_text("utf-8") for file in sorted(ASSETS.glob("components/*.css")))
     st.html(f"<style>{''.join(styles)}</style>")
-    page = st.navigation([_page(*p) for p in PAGES], expanded=True)
+    groups = {group: [_page(*entry) for entry in entries] for group, entries in PAGES.items()}
+    page = st.navigation(groups, expanded=True)
     state.begin_run()
     sidebar.draw()
     page.run()

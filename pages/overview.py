@@ -8,37 +8,58 @@ from ood_engine.data.roles import Role
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace.study import store
 from ood_engine.workspace.study.demo import DEMO_ID
-from pages.common import components, findings, gallery, notices, state
-from pages.views.overview import dropped, tour
+from ood_engine.workspace.study.examples import story_of
+from ood_engine.workspace.tasks import catalogue
+from pages.common import advice, components, findings, gallery, notices, state, waiting
+from pages.views.overview import dropped, examples, tour
 
-if step := tour.step():
-    tour.show(step)
+if tour.is_on():
+    tour.show()
     st.stop()
 
 study = state.study()
+story = story_of(study.id)
 with st.container(horizontal=True, vertical_alignment="center"):
     st.title(text.markdown(study.name), width="stretch")
-    st.button(
-        "Take the five-step tour",
-        type="primary" if study.id == DEMO_ID else "tertiary",
-        icon=":material/tour:",
-        on_click=tour.start,
-    )
+    if study.reference:
+        st.button("Take the tour", type="primary", icon=":material/tour:", on_click=tour.start)
+    if story or not study.reference:
+        with st.popover("Examples", icon=":material/photo_library:", key=state.key("examples")):
+            examples.offer()
     if study.id == DEMO_ID and st.button("Use my own images", icon=":material/upload:"):
         state.open_study(store.create("My images").id)
         st.switch_page("pages/data.py")
-if study.id == DEMO_ID:
-    st.caption(
-        "This classifier has only ever seen six kinds of clothes. Shown a boot or a bag, it still "
-        "names a garment, often with confidence. OOD Lens catches such images."
-    )
+if story:
+    st.caption(story)
+if download := catalogue.pending(study):
+    waiting.require(download, "Fetching the photos")
+    st.rerun()
+
 verdicts = state.verdicts()
 timeline = findings.lead(verdicts)
 st.header(text.markdown((timeline or verdicts).headline()))
-if timeline:
-    findings.show(verdicts, timeline, most=3, with_review=False)
-    findings.link()
-notices.show(verdicts)
+
+caught = np.flatnonzero(verdicts.flagged & ~verdicts.analysis.in_role(Role.KNOWN))
+with st.container(gap="xsmall"):
+    if len(caught) and not (timeline and timeline.findings):
+        surest = verdicts.surest_first(caught)
+        was_sure = verdicts.novel.any() and verdicts.rows.confidence.iat[surest[0]] > 0.9
+        st.markdown(
+            "**The classifier was sure. The detector was not fooled.**"
+            if was_sure and len(verdicts.analysis.classes) > 1
+            else "**Flagged as unfamiliar**"
+        )
+        gallery.gallery(verdicts, surest, key="caught", one_row=True)
+
+left, right = st.columns([3, 2], gap="medium")
+with left:
+    if timeline:
+        findings.show(verdicts, timeline, most=3, with_review=False)
+        findings.link()
+    advice.show(verdicts)
+    notices.show(verdicts)
+with right:
+    dropped.show(verdicts)
 
 with st.container(horizontal=True):
     for key, rows in verdicts.sets.items():
@@ -49,25 +70,11 @@ with st.container(horizontal=True):
     if verdicts.accuracy is not None:
         st.metric("Known: classified right", text.percent(verdicts.accuracy), border=True)
 
-left, right = st.columns([3, 2], gap="large")
-with left:
-    st.subheader("Unfamiliar images score higher" if verdicts.novel.any() else "How images score")
-    sets = verdicts.set_scores or {("reference, held out", "known"): verdicts.known_scores}
-    components.chart(histogram(sets, verdicts.threshold, height=250), key="scores")
-    st.page_link("pages/detect.py", label="Choose where to draw the line", icon=":material/tune:")
-with right:
-    st.subheader("Try it")
-    dropped.show(verdicts)
+st.subheader("How unusual each image is")
+sets = verdicts.set_scores or {("reference, held out", "known"): verdicts.known_scores}
+components.chart(histogram(sets, verdicts.threshold, height=250), key="scores")
+st.page_link("pages/detect.py", label="Choose where to draw the line", icon=":material/tune:")
 
-caught = np.flatnonzero(verdicts.flagged & ~verdicts.analysis.in_role(Role.KNOWN))
-if len(caught):
-    has_classes = len(verdicts.analysis.classes) > 1
-    st.subheader(
-        "The classifier was sure. The detector was not fooled."
-        if has_classes and verdicts.novel.any()
-        else "Flagged"
-    )
-    gallery.gallery(verdicts, verdicts.surest_first(caught), key="caught", one_row=True)
 passed = np.flatnonzero(verdicts.judged & ~verdicts.flagged & ~verdicts.novel)
 if len(passed):
     st.subheader("Familiar, and let through")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 from filelock import FileLock
 
 from ood_engine.common.downloads import downloading
@@ -26,6 +27,11 @@ class DataSet(NamedTuple):
     about: str
     megabytes: int  # to download
     load: Callable[[Any, Path], Splits]  # given torchvision.datasets and a folder
+
+
+class Classes(NamedTuple):
+    known: tuple[str, ...]
+    novel: tuple[str, ...]
 
 
 def _cifar(kind: Any, root: Path) -> Splits:
@@ -91,27 +97,40 @@ def is_downloaded(name: str) -> bool:
     return (_folder(name) / "download" / "complete").exists()
 
 
-def fetch(name: str, per_class: int | None = None, progress: Progress = silent) -> dict[str, Path]:
+def fetch(
+    name: str,
+    per_class: int | None = None,
+    progress: Progress = silent,
+    classes: Classes | None = None,
+) -> dict[str, Path]:
     """Return a source for each of `ROLES`, with at most `per_class` images of a class.
 
-    Every third class by name is novel. The reference comes from the training split; known and
-    novel images from the test split.
+    Without `classes`, every third class by name is novel and the others are known. The reference
+    comes from the training split; known and novel images from the test split.
     """
     if name not in CATALOGUE:
         raise UserError(f"The catalogue has no {name!r}. It has {', '.join(CATALOGUE)}.")
-    target = _folder(name) / str(per_class or "all")
+    choice = f"-{xxhash.xxh32_hexdigest(repr(classes).encode())}" if classes else ""
+    target = _folder(name) / f"{per_class or 'all'}{choice}"
     target.mkdir(parents=True, exist_ok=True)
     with FileLock(_folder(name) / "lock"):
         written = {file.stem: file for file in target.iterdir() if file.stem in ROLES}
         if len(written) < len(ROLES):
             train, test = _download(name, progress)
-            novel = set(sorted({label for _, label in train})[2::3])
+            known, novel = classes or _every_third_novel(train)
             for done, role in enumerate(ROLES):
                 progress("Splitting into known and novel classes", done, len(ROLES))
                 pool = train if role == "reference" else test
-                chosen = [sample for sample in pool if (sample[1] in novel) == (role == "novel")]
+                wanted = set(novel if role == "novel" else known)
+                chosen = [sample for sample in pool if sample[1] in wanted]
                 written[role] = _write(target / role, _at_most(chosen, per_class))
     return {role: written[role] for role in ROLES}
+
+
+def _every_third_novel(samples: list[Sample]) -> Classes:
+    names = sorted({label for _, label in samples})
+    novel = tuple(names[2::3])
+    return Classes(tuple(name for name in names if name not in novel), novel)
 
 
 def _folder(name: str) -> Path:

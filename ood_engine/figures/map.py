@@ -1,5 +1,6 @@
 """The map: a point for each image, over the ellipses of the known classes."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -104,6 +105,40 @@ def map_figure(
         shapes=shapes,
         annotations=notes,
     )
+
+
+def score_map(
+    layout: Layout, groups: list[Group], scores: np.ndarray, threshold: float, height: int = 480
+) -> go.Figure:
+    """Draw the map's first axis against the score, so that the flagged images lie above a line.
+
+    A plane through the classes hides what is unlike them all, which then lands inside one.
+    """
+    top = max(np.quantile(scores, 0.99), min(threshold, scores.max()))
+    xy = np.column_stack([layout.xy[:, 0], np.minimum(scores, top)])
+    layout = dataclasses.replace(layout, xy=xy)
+    figure = map_figure(layout, groups, scores > threshold, ellipses=False, height=height)
+    names = [
+        {"x": x, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
+        | {"text": text.plotly(name[:20]), "textangle": -90, "font": {"size": 11}}
+        for name, x in _apart(layout, np.ptp(xy[:, 0]) * _LINE_HEIGHT / (1.6 * height))
+    ]
+    if np.isfinite(threshold):
+        figure.add_hline(threshold, line={"color": style.FLAGGED, "width": 2})
+    return figure.update_layout(
+        annotations=names,
+        margin_t=8 + _LETTER_WIDTH * max((len(name[:20]) for name in layout.classes), default=0),
+        yaxis=style.axis("more unusual →"),
+    )
+
+
+def _apart(layout: Layout, gap: float) -> list[tuple[str, float]]:
+    """Return classes and their places along the first axis, less those too near a neighbour."""
+    kept: list[tuple[str, float]] = []
+    for x, name in sorted(zip(layout.centres[:, 0].tolist(), layout.classes, strict=True)):
+        if not kept or x - kept[-1][1] >= gap:
+            kept.append((name, x))
+    return kept if len(layout.classes) > 1 else []
 
 
 def _points(

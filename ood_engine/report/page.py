@@ -9,6 +9,7 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from ood_engine import __version__
+from ood_engine.advice import advise
 from ood_engine.common import text
 from ood_engine.common.progress import Progress, silent
 from ood_engine.detector import Detector
@@ -71,6 +72,9 @@ def write_report(
     page = environment.get_template("template.html").render(
         title=title,
         result=sections.result(verdicts, followed),
+        advice=advise(verdicts, looks_for_flaws=detector.scorer.uses_patches),
+        errors=sections.errors_by_class(verdicts),
+        weights_hash=sections.weights_hash(detector.model),
         batches=followed and sections.batches(followed, detector),
         examples=sections.examples(verdicts, detector, seed),
         scores=sections.score_charts(verdicts),

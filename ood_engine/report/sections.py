@@ -1,10 +1,12 @@
 """What each part of the report says, as plain data for its template."""
 
 import dataclasses
+import hashlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image, ImageOps
 
 from ood_engine.common import text
@@ -34,6 +36,7 @@ from ood_engine.stats import metrics
 from ood_engine.verdicts import Verdicts
 
 _EXAMPLES, _CLUSTERS, _FINDINGS, _POINTS, _PICTURE = 8, 6, 12, 6000, 224
+_CLASSES = 10
 _SWEEP_SECONDS, _SWEEP_IMAGES = 60, (30, 500)
 
 
@@ -101,6 +104,27 @@ def examples(verdicts: Verdicts, detector: Detector, seed: int) -> list[dict[str
     ]
 
 
+def errors_by_class(verdicts: Verdicts) -> list[dict[str, Any]]:
+    """Return a table of the worst classes for the misses, and one for the false alarms."""
+    tables = []
+    for role, title in ((Role.NOVEL, "Missed"), (Role.KNOWN, "Wrongly flagged")):
+        table = verdicts.by_class(role)
+        if len(failing := table[table.errors > 0]):
+            worst = failing.head(_CLASSES).fillna({"passed_as": ""}).to_dict("records")
+            tables.append({"role": role, "title": title, "rows": worst, "classes": len(table)})
+    return tables
+
+
+def weights_hash(model: Model) -> str:
+    """Return the SHA-256 of the encoder's and the head's tensors, in the order of their names."""
+    digest = hashlib.sha256()
+    for name, tensor in sorted(model.tensors().items()):
+        if name.startswith(("encoder.", "head.")):
+            digest.update(name.encode())
+            digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().tobytes())
+    return digest.hexdigest()
+
+
 def score_charts(verdicts: Verdicts) -> dict[str, Any]:
     sets, known = verdicts.set_scores, verdicts.known_scores
     if not verdicts.known.any():
@@ -123,7 +147,11 @@ def image_map(verdicts: Verdicts, model: Model, umap: bool, progress: Progress) 
     shown = choose_sample(len(rows), verdicts.scores[rows], _POINTS)
     layout = dataclasses.replace(layout, xy=layout.xy[len(known) + shown])
     sets = {(key.name, key.role.value): mask[rows[shown]] for key, mask in verdicts.sets.items()}
-    figure = maps.map_figure(layout, maps.by_set(sets), verdicts.flagged[rows[shown]], height=520)
+    groups, drawn = maps.by_set(sets), rows[shown]
+    if umap:
+        figure = maps.map_figure(layout, groups, verdicts.flagged[drawn], height=520)
+    else:
+        figure = maps.score_map(layout, groups, verdicts.scores[drawn], verdicts.threshold, 520)
     return {"figure": figure, "umap": umap, "shown": len(shown), "of": len(rows)}
 
 

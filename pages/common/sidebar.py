@@ -47,9 +47,10 @@ def draw() -> None:
         if verdicts and (shortfall := verdicts.calibration.shortfall(study.false_alarm)):
             st.warning(f"{shortfall} That rate is in use.")
         if verdicts:
-            if verdicts.method.name == verdicts.analysis.fit.usual_method:
-                st.caption(text.markdown(verdicts.analysis.fit.aim))
-            _about_method(verdicts.method)
+            with st.popover("About this method", type="tertiary", icon=":material/info:"):
+                if verdicts.method.name == verdicts.analysis.fit.usual_method:
+                    st.write(text.markdown(verdicts.analysis.fit.aim))
+                _about_method(verdicts.method)
 
 
 def _method(verdicts: StudyVerdicts) -> None:
@@ -67,7 +68,7 @@ def _method(verdicts: StudyVerdicts) -> None:
 
 
 def _about_method(chosen: Method) -> None:
-    st.caption(text.markdown(chosen.explanation))
+    st.write(text.markdown(chosen.explanation))
     if not chosen.options:
         return
 
@@ -75,7 +76,7 @@ def _about_method(chosen: Method) -> None:
         options = study.options.get(chosen.name, {}) | {name: value}
         study.options[chosen.name] = {n: v for n, v in options.items() if v is not None}
 
-    with st.expander("Method options"):
+    with st.container(horizontal=True):
         for name, option in chosen.options.items():
             kind = int if option["whole"] else float
             value = None if chosen.settings[name] is None else kind(chosen.settings[name])

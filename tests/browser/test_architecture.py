@@ -21,9 +21,9 @@ def test_a_scorer_recipe_encoder_task_and_page_are_added(browser, shapes, worksp
     scorer, recipe, encoder, task, script = examples.blocks(manual, "python")
     for name in ("ood_engine", "pages", "assets", ".streamlit"):
         shutil.copytree(ROOT / name, tmp_path / name)
-    line = 'PAGES = [\n    ("confidence", "Least sure", "help"),'
+    line = '"Explore": [\n    ("confidence", "Least sure", "help"),'
     added = {
-        "app.py": (ROOT / "app.py").read_text("utf-8").replace("PAGES = [", line, 1),
+        "app.py": (ROOT / "app.py").read_text("utf-8").replace('"Explore": [', line, 1),
         "ood_engine/scorers/mean.py": scorer,
         "ood_engine/training/recipes/push.py": recipe,
         "ood_engine/workspace/tasks/confidence.py": task,

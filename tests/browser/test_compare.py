@@ -25,3 +25,13 @@ def test_two_models_are_ranked_and_a_click_adopts_a_row(page, url, study, tmp_pa
     expect(page.locator(".st-key-ranking .ytick", has_text="▸ other: Nearest")).to_be_visible()
     adopted = store.load(study.id)
     assert (adopted.model.name, adopted.method) == ("other", "knn")
+    settle(page)
+
+    page.locator(".st-key-ranking .ytick text", has_text="other: Energy").click()
+    expect(page.locator(".st-key-ranking .ytick", has_text="▸ other: Energy")).to_be_visible()
+    assert store.load(study.id).method == "energy"
+    settle(page)
+    page.get_by_test_id("stMain").get_by_text(study.model.name, exact=True).click()
+    expect(page.locator(".st-key-ranking .ytick", has_text=": ")).to_have_count(0)
+    page.reload()
+    expect(page.locator(".st-key-ranking .ytick", has_text="▸ Energy")).to_be_visible()

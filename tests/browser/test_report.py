@@ -39,12 +39,14 @@ def test_the_report_opens_offline_and_keeps_names_as_text(browser, shapes, tmp_p
     )
     expect(page.locator(".js-plotly-plot .main-svg:first-child")).to_have_count(5)
     assert page.locator("h2").all_inner_texts() == [
+        *["Where it fails"] * (false_alarms > 0),
         "Scores and the trade-off",
         "Map",
         "Kinds of flagged images",
         "Noise, blur and weather",
         "Data, model, method and seed",
     ]
+    expect(page.locator(".advice.good")).to_contain_text("It caught all 30 unfamiliar images.")
     assert page.title() == "</title>" + MARKUP
     expect(page.locator(".annotation-text", has_text=MARKUP)).to_be_visible()
     assert page.evaluate("[...document.images].every(image => image.naturalWidth === 160)")

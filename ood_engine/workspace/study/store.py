@@ -25,9 +25,9 @@ _DELETED = "deleted"  # marks the folder of a deleted study until it is gone
 _OWN_FOLDERS = ("uploads", "kept", "models", "runs")
 
 
-def create(name: str) -> Study:
+def create(name: str, study_id: str = "") -> Study:
     _remove_deleted()
-    study = Study(new_id(), unused_name(name, set(list_studies().values())))
+    study = Study(study_id or new_id(), unused_name(name, set(list_studies().values())))
     study.model_id = study.add_model("dinov2-small", {"source": "dinov2-small"}).id
     save(study)
     return study

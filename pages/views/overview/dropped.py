@@ -1,6 +1,7 @@
 """A verdict on one dropped image, which is not stored."""
 
 import streamlit as st
+from PIL import ImageOps
 
 from ood_engine.common import text
 from ood_engine.data.decode import decode
@@ -9,12 +10,14 @@ from ood_engine.figures.overlay import with_flaws
 from ood_engine.verdicts import rarity
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 
+_SIDE = 120  # pixels
+
 
 def show(verdicts: StudyVerdicts) -> None:
     if verdicts.rows.kind.iat[0] == "features":
         st.caption("This study holds precomputed features, so it cannot look at an image.")
         return
-    upload = st.file_uploader("Drop an image here", key="dropped")
+    upload = st.file_uploader("**Try it:** drop an image here", key="dropped")
     if upload is None:
         return
     with st.spinner("Looking at it"):
@@ -26,17 +29,17 @@ def show(verdicts: StudyVerdicts) -> None:
     if isinstance(row.error, str):
         st.error(text.markdown(f"{upload.name}: {row.error}."))
         return
-    picture, words = st.columns([1, 2])
     preview = decode(upload.getvalue(), 256, verdicts.analysis.fit.white)
     preview.thumbnail((400, 400))
     if verdicts.has_heat_maps:
         preview = with_flaws(preview, detector, item, cached=False)
-    picture.image(preview, width="stretch")
-    with words:
-        badge(row.flagged)
-        st.write(rarity(row.p_value))
-        if isinstance(row.prediction, str):
-            st.caption(f"The classifier says {text.markdown(row.prediction)}.")
+    with st.container(horizontal=True, key="verdict"):
+        st.image(ImageOps.contain(preview, (_SIDE, _SIDE)))
+        with st.container(gap="xsmall"):
+            badge(row.flagged)
+            st.write(rarity(row.p_value))
+            if isinstance(row.prediction, str):
+                st.caption(f"The classifier says {text.markdown(row.prediction)}.")
 
 
 def badge(flagged: bool) -> None:
