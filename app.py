@@ -56,7 +56,7 @@ def show_error(error: Exception) -> bool:
     if not isinstance(error, UserError | OSError):
         traceback.print_exception(error)
         message = f"Something went wrong: {message}. The server's log has the details."
-    st.error(text.markdown(text.without_flags(message)), icon=":material/error:")
+    st.error(text.for_app(message), icon=":material/error:")
     return True
 
 

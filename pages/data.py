@@ -28,7 +28,7 @@ def show_check(job: Job[Finished]) -> None:
             help="Lower than you know it to be? Check the class order, size and normalisation.",
         )
     for warning in check.warnings:
-        st.warning(text.markdown(warning), icon=":material/warning:")
+        st.warning(text.for_app(warning), icon=":material/warning:")
 
 
 def show_preprocessing(job: Job[Finished]) -> None:
@@ -38,7 +38,7 @@ def show_preprocessing(job: Job[Finished]) -> None:
             text.markdown(f"The model in use sees {check.preprocessing}. Edit changes that.")
         )
     for note in check.assumed:
-        st.caption(f":material/info: {text.markdown(text.without_flags(note))}")
+        st.caption(f":material/info: {text.for_app(note)}")
 
 
 def show_analysis(job: Job[Finished], title: str) -> None:

@@ -94,14 +94,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _dispatch(argv: list[str]) -> int:
-    # Only the chosen command is imported, which keeps `--help` quick.
-    if argv and argv[0] in COMMANDS:
-        name = argv.pop(0)
-        parser = _Parser(prog=f"ood-lens {name}", description=COMMANDS[name].capitalize() + ".")
+def parser_of(name: str) -> argparse.ArgumentParser:
+    """Return the parser of a command, or of "app". Only that one is imported, for speed."""
+    if summary := COMMANDS.get(name):
+        parser = _Parser(
+            prog=f"ood-lens {name}", description=summary[0].upper() + summary[1:] + "."
+        )
     else:
-        name = "app"
-        listing = "\n".join(f"  {word:12}{summary}" for word, summary in COMMANDS.items())
+        listing = "\n".join(f"  {word:12}{about}" for word, about in COMMANDS.items())
         parser = _Parser(
             prog="ood-lens",
             usage="ood-lens [options] | ood-lens COMMAND ...",
@@ -110,10 +110,15 @@ def _dispatch(argv: list[str]) -> int:
         )
         parser.add_argument("--version", action="version", version=__version__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    module = importlib.import_module(f"{__name__}.{name}")
-    module.configure(parser)
+    importlib.import_module(f"{__name__}.{name}").configure(parser)
     inputs.add_options(parser)
+    return parser
+
+
+def _dispatch(argv: list[str]) -> int:
+    name = argv.pop(0) if argv and argv[0] in COMMANDS else "app"
+    parser = parser_of(name)
     args = parser.parse_args(argv)
     inputs.apply_options(parser, args)
     outputs.check(parser, args)
-    return module.run(args) or 0
+    return importlib.import_module(f"{__name__}.{name}").run(args) or 0

@@ -75,6 +75,6 @@ def respell(names: Iterable[str], among: Iterable[str]) -> dict[str, str]:
     return {name: min(matches) if len(matches) == 1 else name for name, matches in found.items()}
 
 
-def without_flags(message: str) -> str:
-    """Return a message for the app, without hints such as "(--calibration)"."""
-    return re.sub(r" \(--[a-z-]+\)", "", message)
+def for_app(message: object) -> str:
+    """Return an engine's message as Markdown, without hints such as "(--calibration)"."""
+    return markdown(re.sub(r" \(--[a-z-]+\)", "", str(message)))

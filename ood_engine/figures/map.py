@@ -120,14 +120,14 @@ def score_map(
     figure = map_figure(layout, groups, scores > threshold, ellipses=False, height=height)
     names = [
         {"x": x, "y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
-        | {"text": text.plotly(name[:20]), "textangle": -90, "font": {"size": 11}}
+        | {"text": text.plotly(name[:30]), "textangle": -90, "font": {"size": 11}}
         for name, x in _apart(layout, np.ptp(xy[:, 0]) * _LINE_HEIGHT / (1.6 * height))
     ]
     if np.isfinite(threshold):
         figure.add_hline(threshold, line={"color": style.FLAGGED, "width": 2})
     return figure.update_layout(
         annotations=names,
-        margin_t=8 + _LETTER_WIDTH * max((len(name[:20]) for name in layout.classes), default=0),
+        margin_t=8 + _LETTER_WIDTH * max((len(name[:30]) for name in layout.classes), default=0),
         yaxis=style.axis("more unusual →"),
     )
 

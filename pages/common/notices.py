@@ -11,7 +11,7 @@ def show(verdicts: StudyVerdicts) -> None:
     analysis = verdicts.analysis
     unopened = [f"The set {name} is left out. {why}" for name, why in analysis.problems.items()]
     for warning in [*unopened, *analysis.fit.check.warnings, *verdicts.warnings()]:
-        st.warning(text.markdown(text.without_flags(warning)), icon=":material/warning:")
+        st.warning(text.for_app(warning), icon=":material/warning:")
     if len(omitted := verdicts.omissions()):
         title = f"{text.count(len(omitted), 'file')} left out of the figures"
         if reused := omitted.why.isin([SEEN, MARKED]).sum():

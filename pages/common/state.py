@@ -60,7 +60,7 @@ def action(work: Callable[..., object], *bound: Any) -> Callable[..., None]:
         try:
             work(*bound, *more)
         except (UserError, OSError) as error:
-            st.toast(text.markdown(one_line(error)), icon=":material/error:", duration="long")
+            st.toast(text.for_app(one_line(error)), icon=":material/error:", duration="long")
 
     return callback
 

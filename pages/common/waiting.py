@@ -36,7 +36,7 @@ def require(job: Job[R], title: str) -> R:
 def offer_retry(job: Job[Any], title: str) -> None:
     status = job.status
     if status.state == "failed":
-        st.error(text.markdown(text.without_flags(status.error)), icon=":material/error:")
+        st.error(text.for_app(status.error), icon=":material/error:")
     else:
         st.info(text.markdown(f"{title}: cancelled. What was done so far is kept."))
     label = "Try again" if status.state == "failed" else "Resume"

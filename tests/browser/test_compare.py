@@ -27,11 +27,11 @@ def test_two_models_are_ranked_and_a_click_adopts_a_row(page, url, study, tmp_pa
     assert (adopted.model.name, adopted.method) == ("other", "knn")
     settle(page)
 
-    page.locator(".st-key-ranking .ytick text", has_text="other: Energy").click()
-    expect(page.locator(".st-key-ranking .ytick", has_text="▸ other: Energy")).to_be_visible()
-    assert store.load(study.id).method == "energy"
+    page.locator(".st-key-ranking .ytick text", has_text="other: ViM").click()
+    expect(page.locator(".st-key-ranking .ytick", has_text="▸ other: ViM")).to_be_visible()
+    assert store.load(study.id).method == "vim"
     settle(page)
     page.get_by_test_id("stMain").get_by_text(study.model.name, exact=True).click()
     expect(page.locator(".st-key-ranking .ytick", has_text=": ")).to_have_count(0)
     page.reload()
-    expect(page.locator(".st-key-ranking .ytick", has_text="▸ Energy")).to_be_visible()
+    expect(page.locator(".st-key-ranking .ytick", has_text="▸ ViM")).to_be_visible()

@@ -57,7 +57,7 @@ def add(study: Study) -> None:
         elif path := _uploaded(study, turn) if way == _UPLOAD else _typed(turn):
             _from_file(path, turn)
     except (UserError, OSError) as error:
-        st.error(text.markdown(one_line(error)), icon=":material/error:")
+        st.error(text.for_app(one_line(error)), icon=":material/error:")
 
 
 def _pretrained(turn: str) -> None:

@@ -48,7 +48,7 @@ def show(study: Study) -> None:
         if paths:
             _read(study, role, paths, turn)
     except (UserError, OSError) as error:
-        st.error(text.markdown(text.without_flags(one_line(error))), icon=":material/error:")
+        st.error(text.for_app(one_line(error)), icon=":material/error:")
 
 
 def _read(study: Study, role: str, paths: list[Path], turn: str) -> None:
@@ -89,7 +89,7 @@ def _confirm(study: Study, role: Role, paths: list[Path], reading: Reading, turn
             return
     files = [dataclasses.replace(each, label=label) if each in flat else each for each in files]
     found = set_list.understand(files, role, time.time() - 10)
-    st.success(text.markdown(f"Found {text.without_flags(found.summary).removesuffix('.')}."))
+    st.success(text.for_app(f"Found {found.summary.removesuffix('.')}."))
     set_list.details(found)
     if st.button(f"Add as {role}", key=f"add-{turn}", type="primary"):
         adding.add_images(study.id, role, paths, label, reading)

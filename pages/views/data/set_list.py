@@ -88,7 +88,7 @@ def _set_line(shown: StudySet, is_idle: bool) -> None:
             if found:
                 details(found)
             else:
-                st.error(text.markdown(problem))
+                st.error(text.for_app(problem))
         remove = state.change(Study.remove_set, shown.id)
         editing.remove_button("set", shown.id, _consequence(files), remove)
 

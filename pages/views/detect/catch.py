@@ -16,7 +16,7 @@ def offer(verdicts: StudyVerdicts) -> None:
         try:
             rate = verdicts.rate_to_catch(percent / 100)
         except UserError as error:
-            st.warning(text.markdown(error))
+            st.warning(text.for_app(error))
             return
         st.caption(
             f"That takes a false-alarm rate of {text.percent(rate)}. Other novel images may be "

@@ -47,7 +47,7 @@ def _upload(study: Study) -> None:
         try:
             tables.replace_table(study, Upload(file.name, file))
         except UserError as error:
-            st.error(text.markdown(error), icon=":material/error:")
+            st.error(text.for_app(error), icon=":material/error:")
         else:
             st.session_state["table-uploads"] += 1
             st.rerun()

@@ -26,7 +26,7 @@ def show() -> None:
     try:
         detector = _load(upload.file_id, upload.getvalue())
     except UserError as error:
-        st.error(text.markdown(error))
+        st.error(text.for_app(error))
         return
     st.success(
         text.markdown(
@@ -59,7 +59,7 @@ def _judge(detector: "Detector", paths: list[Path]) -> None:
             images = require_images(paths, "these files")
             table = detector.score(images)
     except UserError as error:
-        st.error(text.markdown(error), icon=":material/error:")
+        st.error(text.for_app(error), icon=":material/error:")
         return
     if table.score.notna().any():
         scores = table.score.dropna().to_numpy()

@@ -66,7 +66,7 @@ def _bring_back(verdicts: StudyVerdicts) -> None:
     try:
         found = read_labels(upload.name, upload.getvalue(), analysis, classes)
     except UserError as error:
-        st.error(text.markdown(error), icon=":material/error:")
+        st.error(text.for_app(error), icon=":material/error:")
         return
     _warn(found)
     names = [label for label in found.rows if label in classes or label not in _MARKS]

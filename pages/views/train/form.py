@@ -63,7 +63,7 @@ def draw(study: Study, is_busy: bool) -> tuple[str, dict[str, Any]] | None:
         chosen |= {"recipe": name, "depth": depth, "options": options}
         Settings(**chosen)
     except UserError as error:
-        st.error(text.markdown(error), icon=":material/error:")
+        st.error(text.for_app(error), icon=":material/error:")
         return None
     return base, chosen
 
