@@ -49,7 +49,7 @@ def test_the_report_opens_offline_and_keeps_names_as_text(browser, shapes, tmp_p
     expect(page.locator(".advice.good")).to_contain_text("It caught all 30 unfamiliar images.")
     assert page.title() == "</title>" + MARKUP
     expect(page.locator(".annotation-text", has_text=MARKUP)).to_be_visible()
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth === 160)")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth === 224)")
     assert [url for url in page.requested if not url.startswith("data:")] == [report.as_uri()]
     assert not page.errors
     page.close()
