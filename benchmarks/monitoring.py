@@ -34,10 +34,16 @@ DAY, DAYS, NEW_A_DAY, DIMMED, BRIGHTNESS = 50, 7, 10, 50, 0.4
 CLEAN, CHANGED = ("clean", "clean, bursts"), ("new kind", "new kind, bursts", "dimmed")
 PEER = """
 import json, sys, numpy as np, pandas as pd
-from evidently.legacy.metrics.data_drift.embedding_drift_methods import model
+from evidently.legacy.metrics.data_drift import embedding_drift_methods as methods
+# Its seeded bootstrap is the same for every day of one size, so it is computed once.
+draw, drawn = methods.calc_roc_auc_random, {}
+def remembered(labels, seed):
+    key = labels.to_numpy().tobytes(), seed
+    return drawn[key] if key in drawn else drawn.setdefault(key, draw(labels, seed))
+methods.calc_roc_auc_random = remembered
 arrays = np.load(sys.argv[1])
 known, features = arrays["reference"], arrays["features"]
-test = model(bootstrap=len(known) < 1000)  # as EmbeddingsDriftMetric chooses it
+test = methods.model(bootstrap=len(known) < 1000)  # as EmbeddingsDriftMetric chooses it
 drifts = lambda day: test(pd.DataFrame(features[day]), pd.DataFrame(known))[1]
 print(json.dumps([any(map(drifts, days)) for days in json.load(sys.stdin)]))
 """
