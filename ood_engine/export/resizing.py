@@ -12,12 +12,15 @@ from ood_engine.models.preprocessing import Preprocessing
 
 Span = tuple[Tensor, Tensor]  # where something starts and stops, along rows and along columns
 _BITS, _LOW_BITS = 22, 11  # of a weight
+_MOST_HALVINGS = 8
 _LUMA = (19595 / 2**16, 38470 / 2**16, 7471 / 2**16)  # as Pillow makes grey
 
 
 def pixels(image: Tensor, preprocessing: Preprocessing) -> Tensor:
     """Return what the network sees of an RGB image, as channels x height x width in 0..255."""
     channels, *shape = preprocessing.input_shape
+    if preprocessing.halves:
+        image = _halved(image, preprocessing.shorter_side)
     box, target = _spans(image, preprocessing)
     down, across = (
         _matrix(image.shape[axis], shape[axis], box, target, axis, preprocessing.interpolation)
@@ -42,6 +45,23 @@ def over_image(grid: Tensor, image: Tensor, preprocessing: Preprocessing) -> Ten
         for axis in (0, 1)
     )
     return (down.float() @ (grid @ across.float().T)).relu()
+
+
+def _halved(image: Tensor, at_least: int) -> Tensor:
+    """Average over the largest blocks, of a power of two, that leave both sides `at_least`."""
+    size, powers = _pair(*image.shape[:2]).long(), 2 ** torch.arange(_MOST_HALVINGS)
+    block = (powers * (powers * at_least <= size.amin(dim=0))).amax(dim=0).clamp_min(1)
+    sums, widths = image, []
+    for axis in (0, 1):
+        count = ((size[axis] + block - 1) // block).item()
+        torch._check(count >= 1)  # the tracer cannot tell
+        starts = torch.arange(count) * block
+        stops = (starts + block).minimum(size[axis])
+        running = sums.cumsum(dim=axis, dtype=torch.int32)
+        before = running.index_select(axis, starts) - sums.index_select(axis, starts).int()
+        sums = running.index_select(axis, stops - 1) - before
+        widths.append(stops - starts)
+    return _rounded(sums.float() / (widths[0][:, None] * widths[1])[..., None])
 
 
 def _spans(image: Tensor, preprocessing: Preprocessing) -> tuple[Span, Span]:

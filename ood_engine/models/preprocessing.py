@@ -95,6 +95,15 @@ class Preprocessing:
         return int(max(self.input_shape[1:]) / self.crop)
 
     @property
+    def halves(self) -> bool:
+        """Whether every large image is first halved as often as it can be, as a JPEG is when it
+        is decoded. An image then scores alike as a JPEG, as a PNG and in an exported file.
+
+        A crop does not, since checkpoints and the detectors of 0.1.0 were made without it.
+        """
+        return self.resize != "crop"
+
+    @property
     def resample(self) -> Image.Resampling:
         return Image.Resampling[self.interpolation.upper()]
 
@@ -125,6 +134,8 @@ class Preprocessing:
             return raw.reshape(shape)
         with memory.PIXELS.hold(memory.decoded_bytes(raw)):
             image = decode(raw, self.shorter_side, self.white)
+            if self.halves and (times := min(image.size) // self.shorter_side) > 1:
+                image = image.reduce(2 ** (times.bit_length() - 1))
             left, top, right, bottom = self.target(*image.size)
             size, box = (right - left, bottom - top), self.box(*image.size)
             image = image.resize(size, self.resample, box, reducing_gap=3)

@@ -24,7 +24,7 @@ from ood_engine.models.preprocessing import Preprocessing
 from ood_engine.serving.service import service
 from tests.samples import clusters, write_features
 
-SIZES = [(100, 75), (33, 90), (48, 48), (7, 5), (130, 1), (1, 1)]
+SIZES = [(131, 163), (100, 75), (33, 90), (48, 48), (7, 5), (130, 1), (1, 1)]
 WAYS = [
     Preprocessing(32, crop=0.875),
     Preprocessing(32, resize="squash", shape=(24, 40), interpolation="bilinear"),
@@ -43,11 +43,24 @@ def test_resizing_is_pillows(preprocessing, size):
     gaps = np.abs(found - preprocessing.pixels(image))
     # Where the rows shrink most, Pillow takes the axes in the other order and rounds otherwise.
     shrinking = np.divide(size, preprocessing.input_shape[1:])
-    assert gaps.mean() <= (0.5 if shrinking[0] > shrinking[1] else 0)
+    is_halved = preprocessing.halves and min(size) >= 2 * preprocessing.shorter_side
+    assert gaps.mean() <= (0.5 if is_halved or shrinking[0] > shrinking[1] else 0)
 
     grid = rng.random((4, 5), np.float32)
     heat = resizing.over_image(torch.tensor(grid), torch.tensor(image), preprocessing)
     assert heat.numpy() == pytest.approx(over_image(grid, preprocessing, size[::-1]), abs=1e-4)
+
+
+def test_a_large_jpeg_gives_the_pixels_of_its_full_size_array():
+    preprocessing = Preprocessing(64, resize="squash")
+    Image.fromarray(dead_leaves(1, 1100, 530)[0]).save(file := io.BytesIO(), "JPEG", subsampling=0)
+    array = np.array(Image.open(file))
+    expected = preprocessing.pixels(file.getvalue()).astype(float)
+    exported = resizing.pixels(torch.tensor(array), preprocessing).permute(1, 2, 0).numpy()
+    assert np.abs(preprocessing.pixels(array) - expected).mean() < 0.7
+    assert np.abs(exported - expected).mean() < 0.7
+    plain = np.array(Image.fromarray(array).resize((64, 64)))
+    assert np.abs(plain - expected).mean() > 2
 
 
 def test_the_series_are_the_special_functions():
