@@ -22,6 +22,7 @@ POST_HOC = "post-hoc"
 RUNS = [POST_HOC, "oe", "doe", "doe,sign=-1", "energy", "energy,learning_rate=0.01"]
 RUNS += ["dul,anchor=4", "dul,anchor=10", "mixoe", "vos", "dro", "ndcc"]
 REPEATED = ("oe", "doe")
+PAPERS = ["oe", "energy", "doe", "dul"]
 # Chosen on the validation sets; the default of 0.01 is safer for a small reference.
 RATES = dict.fromkeys(("oe", "doe", "energy", "dul", "dro", "mixoe"), 0.03)
 DETECTION = ("Near AUROC", "Near FPR95", "Far AUROC", "Far FPR95")
@@ -29,13 +30,17 @@ DETECTION = ("Near AUROC", "Near FPR95", "Far AUROC", "Far FPR95")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="*", default=RUNS)
+    parser.add_argument("runs", nargs="*")
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--validate", action="store_true")
     parser.add_argument("--base", type=Path, help="keeps the base network between calls")
     parser.add_argument("--seeds", type=int, default=3, help="for OE and DOE")
     parser.add_argument("--images", type=int, default=5000, help="of each set, without a GPU")
+    parser.add_argument(
+        "--papers", action="store_true", help="WRN-40-2, with every recipe's defaults and all seeds"
+    )
     args = parser.parse_args()
+    args.runs = args.runs or (PAPERS if args.papers else RUNS)
     is_full = torch.cuda.is_available()
     split = trials.cifar(args.data / "cifar", args.validate, None if is_full else args.images)
     scale = torch.cuda.get_device_name() if is_full else "SMALL RUN on a CPU"
@@ -45,7 +50,8 @@ def main() -> None:
         base = Model.load(args.base)
     else:
         classes = json.loads((args.data / "cifar/labels.json").read_bytes())["classes"]
-        fresh = untrained(classes, widen=4 if is_full else 1)
+        size = {"depth": 40, "widen": 2} if args.papers else {"widen": 4 if is_full else 1}
+        fresh = untrained(classes, **size)
         line = "plain,depth=full,shift=0.125" + ("" if is_full else ",epochs=6")
         known = trials.features(fresh, split.train)
         base = trials.train(fresh, split, known, trials.settings_of(line))
@@ -64,10 +70,12 @@ def main() -> None:
     trials.print_row("base", "msp", runs=[[*_figures(before, "msp"), 0]])
     for line in (line for line in args.runs if line != POST_HOC):
         runs = []
-        for seed in range(args.seeds if line in REPEATED and not args.validate else 1):
-            defaults = {"depth": "full", "shift": 0.125, "epochs": None if is_full else 2}
-            rate = RATES.get(line.partition(",")[0])
-            settings = trials.settings_of(line, seed=seed, learning_rate=rate, **defaults)
+        is_repeated = (args.papers or line in REPEATED) and not args.validate
+        for seed in range(args.seeds if is_repeated else 1):
+            defaults = {"depth": "full", "epochs": None if is_full else 2}
+            if not args.papers:
+                defaults |= {"shift": 0.125, "learning_rate": RATES.get(line.partition(",")[0])}
+            settings = trials.settings_of(line, seed=seed, **defaults)
             began = time.perf_counter()
             model = trials.train(base, split, known, settings)
             seconds = time.perf_counter() - began

@@ -88,7 +88,11 @@ def train_plain(images: np.ndarray, names: np.ndarray) -> Model:
 
 
 def train_variants(folder: Path) -> None:
-    """Each as the Train page makes it from the plain model, with the default settings."""
+    """Fine-tune the plain model by each recipe, all with the same gentle settings.
+
+    The plain model has learnt from ten times these images, and without shifts. A long run with
+    shifts makes it forget, and outliers in BatchNorm's statistics undo what DUL holds in place.
+    """
 
     def read(name: str) -> ImageSet:
         return open_images(FOLDER / f"{name}.npz")
@@ -96,7 +100,8 @@ def train_variants(folder: Path) -> None:
     sets = Sets(read("reference"), *(read(n).items for n in ("calibration", "outliers", "known")))
     plain = replace(Model.load(FOLDER / "plain.model"), name=MODELS["plain"])
     for recipe in VARIANTS:
-        model = Retraining(plain, sets, Settings(recipe, "full")).run()
+        settings = Settings(recipe, "full", epochs=3, shift=0, freeze_norm=True)
+        model = Retraining(plain, sets, settings).run()
         replace(model, name=VARIANTS[recipe]).save(folder / f"{recipe}.model")
         print(recipe, *(f"{n} {model.notes[n]}" for n in ("check", "kept_share")), flush=True)
 

@@ -22,7 +22,7 @@ def damaged(verdicts: StudyVerdicts, row: int) -> None:
     from ood_engine.workspace.results.damaged import damaged_pixels
 
     corruption, _, severity = st.query_params["damage"].partition(":")
-    st.button("Show the clean original", on_click=st.query_params.pop, args=("damage", None))
+    st.button("Show the clean original", on_click=_forget_damage)
     try:
         condition = Condition(corruption, float(severity)).checked()
         clean, pixels = (
@@ -36,6 +36,10 @@ def damaged(verdicts: StudyVerdicts, row: int) -> None:
     was = "flagged too" if verdicts.flagged[row] else "not flagged"
     about = f"{image['name']}, in {image.set}, under {condition}. The clean image is {was}."
     _show(verdicts, {f"Under {condition}": pixels, "Clean": clean}, about)
+
+
+def _forget_damage() -> None:
+    st.query_params.pop("damage", None)
 
 
 def from_lab() -> None:

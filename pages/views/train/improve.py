@@ -15,19 +15,17 @@ from pages.common import state
 
 def draw(study: Study, is_busy: bool) -> tuple[str, dict[str, Any]] | None:
     """Return a model's id and the fields of `Settings`, in the run in which the user starts."""
-    with st.container(border=True, horizontal=True, vertical_alignment="center", gap="medium"):
-        pressed = st.button(
-            "Improve", type="primary", icon=":material/auto_awesome:", disabled=is_busy
-        )
-        st.caption(
-            f"Tries the recipes and depths that suit {text.markdown(study.model.name)}, and judges "
-            "them on hidden classes or held-out outliers, never on your known and novel sets. It "
-            "keeps the best, or the original if none is better.",
-            width="stretch",
-        )
-        minutes = st.number_input(
-            "Minutes at most", 1, 10_000, int(Settings.minutes), width=140, **state.kept("minutes")
-        )
+    left, middle, right = st.container(border=True).columns([1, 4, 1], vertical_alignment="center")
+    pressed = left.button(
+        "Improve", type="primary", icon=":material/auto_awesome:", disabled=is_busy
+    )
+    middle.caption(
+        f"Tries the recipes and depths that suit {text.markdown(study.model.name)}, and judges "
+        "them on hidden classes or held-out outliers, never on your known and novel sets. It "
+        "keeps the best, or the original if none is better."
+    )
+    usual = int(Settings.minutes)
+    minutes = right.number_input("Minutes at most", 1, 10_000, usual, **state.kept("minutes"))
     return (study.model_id, {"recipe": IMPROVE, "minutes": minutes}) if pressed else None
 
 
