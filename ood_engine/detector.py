@@ -47,6 +47,15 @@ NO_HEAT_MAP = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Detector:
+    """A model, a scorer and a calibrated threshold. Make one with `fit` or `load`.
+
+    Attributes:
+        model: The network, with its `name` and `classes`.
+        false_alarm: The share of known images that may be flagged.
+        threshold: The score above which an image is flagged.
+        strangers: The names of the reference images that the fit left out.
+    """
+
     COLUMNS: ClassVar[dict[str, str]] = {
         "path": "string",
         "prediction": "string",
@@ -187,7 +196,19 @@ class Detector:
     def score(
         self, images: Source, *, progress: Progress = silent, cached: bool = True
     ) -> pd.DataFrame:
-        """A row for each image: path, prediction, score, p_value, flagged, error."""
+        """Judge images. One that cannot be read keeps its row, with the cause in `error`.
+
+        Args:
+            images: A file, folder, zip, list, array or data set, or several of those.
+            progress: Called with the stage, the steps done and the steps in all.
+            cached: Whether to use the feature cache.
+
+        Returns:
+            A row for each image: path, prediction, score, p_value, flagged and error.
+
+        Example:
+            >>> table = detector.score("incoming/")
+        """
         chunks = self.score_stream(images, progress=progress, cached=cached)
         return pd.concat(chunks, ignore_index=True)
 
@@ -288,6 +309,7 @@ class Detector:
         return over_image(encoded.local[0] / self.scorer.outline_level, preprocessing, size)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the detector, with its weights, as one file for `load`."""
         description: dict[str, Any] = {
             "written_by": __version__,
             "model": self.model.describe(),

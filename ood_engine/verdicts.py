@@ -165,6 +165,7 @@ class Verdicts:
         return rate
 
     def headline(self) -> str:
+        """Return the result in one plain sentence."""
         caught, false_alarms = (self.count(mask).share for mask in (self.novel, self.known))
         if caught is None and false_alarms is None and self.incoming.any():
             flagged, images = self.count(self.incoming)

@@ -35,7 +35,17 @@ _FUNCTIONS: dict[str, Callable[[Tensor, Dose], Tensor]] = {
 
 
 def corrupt(pixels: Tensor, corruption: str, severity: float, seeds: Seeds = 0) -> Tensor:
-    """Damage a uint8 batch x (1 or 3) x height x width tensor, on its own device."""
+    """Return a damaged copy of a batch of images, on the same device.
+
+    Args:
+        pixels: A uint8 tensor of batch x (1 or 3) x height x width.
+        corruption: Its name, such as "fog".
+        severity: From 0, which changes nothing, to 5.
+        seeds: One for the batch, or one for each image.
+
+    Example:
+        >>> foggy = corrupt(pixels, "fog", 3)
+    """
     Condition(corruption, severity).checked()
     if not severity:
         return pixels

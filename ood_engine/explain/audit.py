@@ -17,7 +17,19 @@ from ood_engine.stats.neighbours import nearest
 def audit(
     images: Source, model: AnyModel = DEFAULT_MODEL, *, progress: Progress = silent
 ) -> pd.DataFrame:
-    """Columns rank, path, label, score and error, with the worst fit first."""
+    """Rank images by how little they fit the others.
+
+    Args:
+        images: Anything that `Detector.score` takes.
+        model: Anything that `Detector.fit` takes as a model.
+        progress: Called with the stage, the steps done and the steps in all.
+
+    Returns:
+        The columns rank, path, label, score and error, with the worst fit first.
+
+    Example:
+        >>> audit("reference/").head(20)
+    """
     listed = require_images(images, "the folder")
     report_skipped(listed.skipped)
     encoder = load_model(model, listed).encoder

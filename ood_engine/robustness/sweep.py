@@ -36,7 +36,23 @@ def sweep(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Sweep:
-    """Damage up to `images` known images, and as many from the `novel` sets together."""
+    """Measure a detector on damaged images, at the threshold that was set on clean ones.
+
+    Args:
+        detector: The detector to measure.
+        known: Images of the known classes.
+        novel: Sets of images that ought to be flagged.
+        conditions: The corruptions and their severities; by default all.
+        images: At most so many known images are damaged, and as many novel ones.
+        seed: For the damage.
+        progress: Called with the stage, the steps done and the steps in all.
+
+    Returns:
+        The outcomes. Their `table` has a row for each condition.
+
+    Example:
+        >>> sweep(detector, "known/", ["novel/"], images=100).table
+    """
     if images < 1:
         raise UserError("The sample needs at least one image.")
     encoder = detector.encoder.for_images("Corrupting")

@@ -101,6 +101,7 @@ class Scorer:
         return {}
 
     def score(self, outputs: Outputs) -> Tensor:
+        """Return a score for each image. Higher means more unusual."""
         raise NotImplementedError
 
     def score_fold(self, fold: Fold) -> np.ndarray:

@@ -55,3 +55,8 @@ def test_figures_in_words():
     assert [text.percent(share) for share in (0.05, 0.0025, 0.9991)] == ["5%", "0.25%", "99.91%"]
     assert [text.of_100(share) for share in (0.91, 0.0001)] == ["91 of 100", "1 of 1,000"]
     assert text.some("abcde") == "a, b, c and 2 more"
+
+
+def test_the_app_shows_a_message_without_its_command_line_flags():
+    error = UserError("Give a calibration set (--calibration) for *x*")
+    assert text.for_app(error) == r"Give a calibration set for \*x\*"
