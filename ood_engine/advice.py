@@ -55,7 +55,7 @@ def _grade(verdicts: Verdicts) -> tuple[Grade, str, str]:
     missed = f"It misses {text.of_100(1 - share)} unfamiliar images"
     name, lowest = _weakest_set(verdicts)
     if lowest < share - _WORTH_IT / 2:
-        missed += f", and {text.of_100(1 - lowest)} in the set {name}"
+        missed += f", and {text.of_100(1 - lowest)} in the set “{name}”"
     reason = f"{missed}.{excess}"
     if share == 1:
         reason = f"It caught all {caught.images:,} unfamiliar images.{excess}"

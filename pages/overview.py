@@ -4,14 +4,13 @@ import numpy as np
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.data.roles import Role
 from ood_engine.figures.scores import histogram
 from ood_engine.workspace.study import store
 from ood_engine.workspace.study.demo import DEMO_ID
 from ood_engine.workspace.study.examples import story_of
 from ood_engine.workspace.tasks import catalogue
 from pages.common import advice, components, findings, gallery, notices, state, waiting
-from pages.views.overview import dropped, examples, tour
+from pages.views.overview import dropped, examples, slides, tour
 
 if tour.is_on():
     tour.show()
@@ -39,7 +38,7 @@ verdicts = state.verdicts()
 timeline = findings.lead(verdicts)
 st.header(text.markdown((timeline or verdicts).headline()))
 
-caught = np.flatnonzero(verdicts.flagged & ~verdicts.analysis.in_role(Role.KNOWN))
+caught = np.flatnonzero(verdicts.flagged & slides.suspects(verdicts))
 with st.container(gap="xsmall"):
     if len(caught) and not (timeline and timeline.findings):
         surest = verdicts.surest_first(caught)

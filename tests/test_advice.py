@@ -51,7 +51,7 @@ def test_the_tone_follows_the_catch(share, grade, words):
 
 def test_a_good_average_does_not_hide_a_set_that_is_missed():
     found = advice(known=KNOWN, novel={"kiwi": caught(1, 900)}, novel_b={"fig": caught(0.2, 50)})
-    assert found.grade == "fair" and "80 of 100 in the set novel_b" in found.reason
+    assert found.grade == "fair" and "80 of 100 in the set “novel_b”" in found.reason
     assert found.step.remedy == "marks" and "fig" in found.step.words
 
 

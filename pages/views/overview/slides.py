@@ -46,11 +46,16 @@ def of(verdicts: StudyVerdicts, *, with_training: bool) -> list[Slide]:
     ]
     if verdicts.counted.any():
         slides += [Slide("You choose the trade", _the_trade, ("Flagged", "False alarm", "Miss"))]
-    if has_pictures and (verdicts.novel | verdicts.incoming).any():
+    if has_pictures and suspects(verdicts).any():
         slides += [Slide("Why an image stands out", _why, ("Similarity",))]
     if with_training and verdicts.known.any() and verdicts.novel.any():
         slides += [Slide("Training helps, at a price", _training, ("Training",))]
     return [*slides, Slide("Is it good enough?", _the_advice, ("Detector", "Known and novel"))]
+
+
+def suspects(verdicts: StudyVerdicts) -> np.ndarray:
+    """Return the images that show best what is caught: novel ones, or else incoming ones."""
+    return verdicts.novel if verdicts.novel.any() else verdicts.incoming
 
 
 def _pictures(verdicts: StudyVerdicts, rows: np.ndarray, key: str, width: int = 140) -> None:
@@ -138,13 +143,12 @@ def _the_trade(verdicts: StudyVerdicts) -> None:
 
 
 def _why(verdicts: StudyVerdicts) -> None:
-    suspects = verdicts.novel if verdicts.novel.any() else verdicts.incoming
-    caught = np.flatnonzero(suspects & verdicts.flagged)
+    caught = np.flatnonzero(suspects(verdicts) & verdicts.flagged)
     has_classes = len(verdicts.analysis.classes) > 1
     if len(caught) and has_classes and not verdicts.has_heat_maps:
         row = int(verdicts.surest_first(caught)[0])
     else:
-        row = int(verdicts.most_unusual_first(suspects)[0])
+        row = int(verdicts.most_unusual_first(suspects(verdicts))[0])
     image = verdicts.rows.iloc[row]
     said = ""
     if has_classes:
@@ -173,7 +177,7 @@ def _training(verdicts: StudyVerdicts) -> None:
 def _the_advice(verdicts: StudyVerdicts) -> None:
     st.header(verdicts.headline())
     advice.show(verdicts)
-    caught = np.flatnonzero(verdicts.flagged & (verdicts.novel | verdicts.incoming))
+    caught = np.flatnonzero(verdicts.flagged & suspects(verdicts))
     if len(caught):
         gallery.gallery(
             verdicts, verdicts.surest_first(caught), "tour-caught", width=140, one_row=True
