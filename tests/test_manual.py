@@ -63,7 +63,7 @@ def prepare(page):
         features, labels = samples.clusters([30, 30])
         names |= {"features": features, "logits": features[:, :2], "labels": labels}
         names |= {"images": np.zeros((60, 16, 16, 3), np.uint8), "file_names": range(60)}
-        names |= {"network": two_classes(), "MyNetwork": two_classes}
+        names |= {"network": examples.MyNetwork(), "MyNetwork": examples.MyNetwork}
     elif page == "explaining.md":
         features, numbers = samples.clusters([30, 30, 30])
         names["detector"] = Detector.fit((features[:60], numbers[:60]))
@@ -73,12 +73,6 @@ def prepare(page):
     elif page == "robustness.md":
         names["pixels"] = torch.full((2, 3, 32, 32), 60, dtype=torch.uint8)
     return names
-
-
-def two_classes():
-    network = examples.MyNetwork()
-    network.classifier[3] = torch.nn.Linear(8, 2)
-    return network
 
 
 @pytest.mark.parametrize(
