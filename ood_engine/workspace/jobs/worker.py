@@ -23,10 +23,7 @@ _running: list[Job[Any]] = []
 def serve(lane: str, app_lock: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C ends the app, and that ends this
     threading.Thread(target=_exit_with_app, args=[app_lock], daemon=True).start()
-    if lane != "map":
-        importlib.import_module("ood_engine.workspace.tasks.analysis.run")  # and so PyTorch
-    elif sys.platform != "win32":
-        os.nice(10)  # UMAP gets only the processor time that the pages leave over
+    importlib.import_module("ood_engine.workspace.tasks.analysis.run")  # and so PyTorch
     queue = runner.queue_folder(lane)
     turn = FileLock(queue.with_suffix(".lock"))  # several apps may share a workspace
     while True:
