@@ -154,6 +154,8 @@ class Verdicts:
         """Return the lowest false-alarm rate at which `share` of the novel images are flagged."""
         if not 0 < share <= 1:
             raise UserError(f"The share to catch must lie between 0 and 1, as 0.95; got {share}.")
+        if not self.novel.any():
+            raise UserError("Setting the threshold by the catch needs novel images.")
         p_values = np.sort(self.p_values[self.novel])
         rate = float(p_values[max(math.ceil(share * len(p_values) - 1e-9), 1) - 1])
         if rate >= 1:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from ood_engine import Detector, ModelSpec, UserError
+from ood_engine import Detector, ModelSpec, UserError, judge, write_report
 from ood_engine.calibration.fitting import NeedsCalibration
 from ood_engine.data import content
 from ood_engine.evaluation import evaluate
@@ -140,3 +140,16 @@ def test_the_engine_runs_without_the_apps_libraries():
         "assert not {'streamlit', 'plotly', 'umap'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_report_goes_to_the_home_folder_and_a_catch_needs_novel_images(
+    detector, shapes, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    verdicts = judge(detector, shapes / "known")
+    write_report("~/report.html", detector, verdicts, damaged_images=0)
+    assert (tmp_path / "home/report.html").exists()
+    with pytest.raises(UserError, match="needs novel images"):
+        verdicts.rate_to_catch(0.9)

@@ -1,6 +1,7 @@
 """The overlays that `ood-lens score --heat-maps` writes."""
 
 import argparse
+import os
 import re
 from pathlib import Path, PurePath
 
@@ -16,7 +17,7 @@ _LONGEST_NAME = 60
 
 def folder(name: str) -> Path:
     """The argparse type of the folder."""
-    if (path := Path(name).expanduser()).exists() and not path.is_dir():
+    if (path := Path(os.path.expanduser(name))).exists() and not path.is_dir():
         raise argparse.ArgumentTypeError(f"{name} is not a folder")
     return path
 

@@ -5,7 +5,6 @@ import dataclasses
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,6 +17,7 @@ from ood_engine.data.sources import require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.export.reading import ExportedDetector, open_detector
+from ood_engine.storage.files import locate
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ def _score(detector: Detector, images: ImageSet, args: argparse.Namespace) -> in
             from ood_engine.serving.ray_cluster import score_on_ray
 
             report_skipped(images.skipped)
-            chunks = score_on_ray(Path(args.detector), images.items, args.ray, progress)
+            chunks = score_on_ray(locate(args.detector), images.items, args.ray, progress)
         elif tests_batches:
             chunks = collected.score(progress)
         else:

@@ -18,7 +18,7 @@ from ood_engine.data.selection import Selection
 from ood_engine.data.sources import open_reference
 from ood_engine.errors import UserError
 from ood_engine.splitting import hold_out
-from ood_engine.storage.files import atomic
+from ood_engine.storage.tables import write_table
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     if not args.folder:
         log.info("Change roles with --reference, --novel and so on. --out DIR writes the lists.")
         return
-    files = {role: Path(args.folder).expanduser() / f"{role}.csv" for role in _LISTED}
+    files = {role: Path(os.path.expanduser(args.folder), f"{role}.csv") for role in _LISTED}
     if taken := [file for file in files.values() if file.exists()]:
         raise UserError(f"{text.some(taken)} would be replaced. Choose another folder (--out).")
     if any(item.kind not in ("file", "zip") for item in found.images.items):
@@ -116,7 +116,6 @@ def _write(images: ImageSet, file: Path) -> None:
     table = pd.DataFrame(own | {name: images.column(name) for name in further}, dtype=object)
     table = table.drop(columns=[name for name in table if name != "label" and not any(table[name])])
     try:
-        with atomic(file) as scratch:
-            table.to_csv(scratch, index=False)
+        write_table([table], file)
     except UnicodeEncodeError as error:
         raise UserError("A list cannot name files whose names are not UTF-8.") from error

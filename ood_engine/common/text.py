@@ -28,6 +28,11 @@ def spreadsheet(cell: str) -> str:
     return f"'{cell}" if looks_like_formula and not _FIGURE.fullmatch(cell) else cell
 
 
+def from_spreadsheet(cell: str) -> str:
+    """Take away the apostrophe that `spreadsheet` has put before a cell."""
+    return cell[1:] if cell.startswith("'") and spreadsheet(cell[1:]) == cell else cell
+
+
 def percent(share: float) -> str:
     """Format a share as 5%, 4.6% or 0.25%, with more digits close to 0% and 100%."""
     digits = 2 if 0 < min(share, 1 - share) < 0.01 else 1

@@ -39,6 +39,11 @@ def read(file: str, values: Any, classes: Sequence[str] = ()) -> Labels:
     return Labels(np.array([*names, None], dtype=object)[codes].tolist(), order)
 
 
+def read_cells(file: str, cells: pd.Series) -> Labels:
+    """Read a column of text. Beside a blank, pandas has written whole numbers as 1.0."""
+    return read(file, cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True))
+
+
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """Map each class that differs from a larger one only in letter case to that one.
 

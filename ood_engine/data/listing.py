@@ -71,9 +71,11 @@ def of_table(
 
     notes = []
     if selection.label_column:
-        classes = _labels(name, table[tables.require_column(table, selection.label_column)])
+        classes = labels.read_cells(
+            name, table[tables.require_column(table, selection.label_column)]
+        )
     elif column := _label_column(others, has_header):
-        classes = _labels(name, table[column])
+        classes = labels.read_cells(name, table[column])
     elif one_hot := _one_hot(others):
         classes = one_hot
     else:
@@ -131,11 +133,6 @@ def _label_column(others: pd.DataFrame, has_header: bool) -> str | None:
         return alike[0]
     is_only = len(others.columns) == 1 and (_recurs(others.iloc[:, 0]) or not has_header)
     return others.columns[0] if is_only else None
-
-
-def _labels(file: str, cells: pd.Series) -> labels.Labels:
-    # pandas writes whole numbers as 1.0 in a column that has a blank.
-    return labels.read(file, cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True))
 
 
 def _one_hot(others: pd.DataFrame) -> labels.Labels | None:

@@ -116,7 +116,7 @@ def _cells(name: str, content: str) -> pd.DataFrame:
     lines = io.StringIO(content, newline=None)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        return _frame(reader)
+        return _frame(list(map(text.from_spreadsheet, row)) for row in reader)
     except csv.Error as error:
         raise UserError(
             f"Cannot read {name} as CSV: {error}, at line {reader.line_num:,}. Look for a "

@@ -13,6 +13,8 @@ from ood_engine.errors import UserError
 # Why a file that was read is among the skipped.
 GIVES_CLASSES, LISTS_IMAGES = "gives the classes", "lists the images"
 _MOST_LISTS = 32
+# The columns of the tables that `score`, `audit` and the app write, which may lie among the images.
+_OWN_TABLES = ({"path", "score", "error"}, {"path", "score", "p_value"})
 
 
 def understand(files: Files, selection: Selection) -> Download:
@@ -49,7 +51,7 @@ def _apply_lists(
         except UserError as error:  # any other table stays a skipped file
             problems += [str(error)] if is_asked or selection.path_column else []
             continue
-        if {"path", "score", "error"} <= set(listed.columns):  # written by `score` or `audit`
+        if any(own <= set(listed.columns) for own in _OWN_TABLES):
             continue
         try:
             rows = matching.match(

@@ -18,6 +18,7 @@ from ood_engine.errors import UserError
 from ood_engine.models.graphs.session import Session
 from ood_engine.models.preprocessing import Preprocessing
 from ood_engine.models.reading import read_ahead
+from ood_engine.storage.files import locate
 
 _OUTPUTS = ["prediction", "score", "p_value", "flagged"]
 _AT_ONCE = 16
@@ -25,7 +26,7 @@ _AT_ONCE = 16
 
 def open_detector(name: str) -> "Detector | ExportedDetector":
     """Load a detector's own file or, if the name ends in .onnx, its export."""
-    path = Path(name).expanduser()
+    path = locate(name)
     return ExportedDetector(path) if path.suffix.lower() == ".onnx" else Detector.load(path)
 
 

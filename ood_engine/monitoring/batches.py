@@ -12,6 +12,7 @@ import pandas as pd
 
 from ood_engine.common import text
 from ood_engine.data.image_table import LISTED, ImageTable
+from ood_engine.data.names import words
 from ood_engine.errors import UserError
 
 AUTO, FOLDER, SET, DAY_TAKEN, FILE_TIME = "auto", "folder", "set", "day-taken", "file-time"
@@ -22,7 +23,8 @@ WAYS = {
     DAY_TAKEN: "Day taken (EXIF, or else file time)",
     FILE_TIME: "Day of the file time",
 }
-_USUAL_COLUMNS = re.compile(r"(?i)(^|[\W_])(batch|date|day|time|timestamp|datetime)($|[\W_])")
+# Words in a column's name. Times, such as those of exposure, give batches only if they hold days.
+_BATCH_WORDS, _TIME_WORDS = {"batch", "date", "day"}, {"time", "timestamp", "datetime"}
 _YEAR, _PART, _APART = r"((?:19|20)\d\d)", r"(\d\d?)", r"[-_./: ]"
 _YEAR_FIRST = re.compile(
     rf"(?<!\d){_YEAR}(?:[-_./:]{_PART}[-_./:]{_PART}(?!\d)|(\d\d)(\d\d)(?=\d{{6}}|(?!\d)))"
@@ -109,15 +111,17 @@ def _choose(
     images: ImageTable, table: pd.DataFrame, days_taken: Callable[[], pd.Series]
 ) -> tuple[str, pd.Series]:
     """Take the first way that gives several batches."""
-    for name in filter(_USUAL_COLUMNS.search, _columns(images)):
-        if (keys := _as_days(table[LISTED + name])).nunique() > 1:
-            return name, keys
+    for name in _columns(images):
+        if said := (_BATCH_WORDS | _TIME_WORDS).intersection(words(name)):
+            keys = _as_days(table[LISTED + name])
+            if keys.nunique() > 1 and (said & _BATCH_WORDS or _is_day(keys).any()):
+                return name, keys
     # A subfolder's own name comes first. In 2027/03/04, though, the folders above are needed.
     whole = table.name.astype(object).str.replace("\\", "/").str.rpartition("/")[0]
-    for folders in (table[LISTED + FOLDER], whole, table.set):
+    for way, folders in ((FOLDER, table[LISTED + FOLDER]), (FOLDER, whole), (SET, table.set)):
         days = _as_days(folders)
         if days.nunique() > 1 and _is_day(days).any():
-            return FOLDER, days
+            return way, days
     tops = table[LISTED + FOLDER].astype(object).map(_top_folder, na_action="ignore")
     # Folders of known classes are labels. As batches, each would be unlike the whole reference.
     spelled = text.respell(tops.dropna().unique(), images.classes).values()

@@ -11,6 +11,7 @@ import pandas as pd
 from ood_engine.common import text
 from ood_engine.data import limits, tables
 from ood_engine.data.image_table import ImageTable
+from ood_engine.data.labels import read_cells
 from ood_engine.data.names import composed
 from ood_engine.data.roles import JUDGED_ROLES
 from ood_engine.errors import UserError
@@ -19,6 +20,7 @@ from ood_engine.monitoring.handoff import FINE, NOVEL, relative_names
 
 _LABELS = ("label", "choice", "class", "mark")
 _FILES = ("file", "path", "filename", "file_name", "name", "image")
+_BLANKS = {"na", "n/a", "#n/a", "nan", "null", "?"}  # what programs and people write for no label
 _EMBEDDED_PICTURE = re.compile(rb"data:image/\w+;base64,[\w+/=]+")
 
 
@@ -32,13 +34,15 @@ class ReturnedLabels:
 def read_labels(name: str, data: bytes, images: ImageTable, classes: list[str]) -> ReturnedLabels:
     """Read the file `name`. Labels are spelled as in `classes` if they differ only in form."""
     table = _table(name, data)
+    blanks = _BLANKS - {known.casefold() for known in classes}
+    said = table.mask(table.apply(lambda cells: cells.str.casefold()).isin(blanks))
     files = tables.find_column(table, _FILES)
-    labels = tables.find_column(table.dropna(axis="columns", how="all"), _LABELS)
+    labels = tables.find_column(said.dropna(axis="columns", how="all"), _LABELS)
     if files is None and "digest" not in table:
         raise UserError(f"{name} needs a column `file` that names the images.")
     if labels is None:
         raise UserError(f"{name} holds no labels. Fill in a column `label`, and upload it again.")
-    table = table.dropna(subset=labels)
+    table = table.assign(**{labels: read_cells(name, said[labels]).each}).dropna(subset=labels)
     spelled = text.respell(table[labels].unique(), classes)
     marks = text.respell(spelled.values(), [NOVEL, FINE])
     finder = _Finder(images)
@@ -54,8 +58,8 @@ def read_labels(name: str, data: bytes, images: ImageTable, classes: list[str]) 
     if not given:
         raise UserError(f"No file of {name} is among the study's images: {text.some(unmatched)}.")
     rows = defaultdict(list)
-    for row, said in given.items():
-        rows[min(said) if len(said) == 1 else None].append(row)
+    for row, its_labels in given.items():
+        rows[min(its_labels) if len(its_labels) == 1 else None].append(row)
     disputed = images.rows.name.iloc[rows.pop(None, [])].tolist()
     agreed = {str(label): np.array(found) for label, found in rows.items()}
     return ReturnedLabels(dict(sorted(agreed.items())), unmatched, disputed)

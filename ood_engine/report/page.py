@@ -3,7 +3,6 @@
 import datetime
 import json
 import os
-from pathlib import Path
 
 import jinja2
 from plotly.offline import get_plotlyjs
@@ -17,7 +16,7 @@ from ood_engine.errors import UserError
 from ood_engine.monitoring.batches import AUTO
 from ood_engine.monitoring.follow import timeline
 from ood_engine.report import sections
-from ood_engine.storage.files import atomic
+from ood_engine.storage.files import atomic, locate
 from ood_engine.verdicts import Verdicts
 
 
@@ -88,5 +87,5 @@ def write_report(
         date=datetime.date.today().isoformat(),
         plotly=get_plotlyjs(),
     )
-    with atomic(Path(path)) as scratch:
+    with atomic(locate(path)) as scratch:
         scratch.write_text(page, encoding="utf-8")

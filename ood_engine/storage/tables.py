@@ -15,7 +15,7 @@ def to_csv(table: pd.DataFrame, *, header: bool = True) -> bytes:
     """Return a table as CSV in which no cell can be run as a spreadsheet formula."""
     safe = table.copy(deep=False)
     for position, dtype in enumerate(table.dtypes):
-        if dtype.kind == "O":
+        if dtype.kind in "OU":
             cells = table.iloc[:, position].astype(object)
             safe.isetitem(position, cells.map(_as_text).to_numpy())
     safe.columns = pd.Index([_as_text(name) for name in table.columns])

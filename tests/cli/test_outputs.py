@@ -118,3 +118,9 @@ def test_every_out_option_is_declared_as_an_output(command):
     importlib.import_module(f"ood_engine.cli.{command}").configure(parser)
     for action in parser._actions:
         assert "out" not in action.dest.split("_") or isinstance(action.type, outputs.OutputFile)
+
+
+def test_names_that_start_with_a_tilde_are_plain_names(folder):
+    shutil.copy("d.detector", "~draft.detector")
+    assert main(["score", "~draft.detector", "photos", "--out", "~draft.csv"]) == 0
+    assert Path("~draft.csv").exists()

@@ -79,3 +79,10 @@ def test_the_reading_options_reach_every_source(capsys):
     assert len(capsys.readouterr().out.splitlines()) == 6
     Path("clip.mp4").write_bytes(bytes(64))
     assert run("score a.detector clip.mp4") == 2
+
+
+def test_a_list_holds_no_formula_and_still_names_its_classes():
+    write_tree(Path("wells"), discs("+ve", (200, 0, 0), 12) | discs("=1+1", (0, 0, 200), 12))
+    assert run("split wells --out lists") == 0
+    assert set(pd.read_csv("lists/reference.csv").label) == {"'+ve", "'=1+1"}
+    assert set(open_images("lists/reference.csv").class_counts) == {"+ve", "=1+1"}

@@ -7,6 +7,7 @@ import pytest
 
 from ood_engine import UserError
 from ood_engine.common import text
+from ood_engine.data.tables import parse
 from ood_engine.storage import tables
 
 NAMES = [
@@ -60,3 +61,11 @@ def test_figures_in_words():
 def test_the_app_shows_a_message_without_its_command_line_flags():
     error = UserError("Give a calibration set (--calibration) for *x*")
     assert text.for_app(error) == r"Give a calibration set for \*x\*"
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category", "large_string[pyarrow]"])
+def test_a_csv_guards_every_kind_of_text_column_and_reads_back_as_it_was(dtype):
+    cells = ["=1+1", "-a.png", "@b", "-5", "'-5", "'tis"]
+    written = tables.to_csv(pd.DataFrame({"-name": pd.Series(cells, dtype=dtype), "n": 1}))
+    assert written.splitlines()[:3] == [b"'-name,n", b"'=1+1,1", b"'-a.png,1"]
+    assert parse("saved.csv", written)["-name"].tolist() == cells

@@ -93,3 +93,9 @@ def test_a_list_among_its_images_gives_their_classes(tmp_path, zipped):
 def test_class_folders_win_over_a_list(tmp_path):
     files = {"a/1.png": flat(1), "b/2.png": flat(2), "l.csv": b"path,label\na/1.png,x\nb/2.png,y"}
     assert greys(open_images(write_tree(tmp_path, files))) == {1: "a", 2: "b"}
+
+
+def test_a_table_that_the_app_has_exported_gives_a_folder_no_classes(tmp_path):
+    exported = b"path,prediction,score,p_value,flagged,set,label\n1.png,a,1,0.5,False,new,monday\n"
+    folder = write_tree(tmp_path, FILES | {"flagged-scores.csv": exported})
+    assert not open_images(folder).class_counts

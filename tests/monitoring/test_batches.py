@@ -69,7 +69,8 @@ def test_sets_that_are_named_by_their_days_are_those_days(detector, tmp_path):
     sets = {
         day: write(tmp_path / n, ["a.jpg"]) for n, day in (("a", "2027-03-02"), ("b", "2027-3-1"))
     }
-    assert batches(detector, **sets)[0] == ["2027-03-01", "2027-03-02"]
+    found = follow(detector.model, judge(detector, incoming=sets)).batches
+    assert (found.by, found.names) == ("set", ["2027-03-01", "2027-03-02"])
 
 
 def test_the_day_comes_from_exif_or_else_from_the_file(detector, tmp_path):
@@ -92,3 +93,12 @@ def test_any_column_of_a_list_can_give_the_batches(detector, tmp_path):
     assert batches(detector, "LINE", camera=listed)[1] == expected
     with pytest.raises(UserError, match="Date, line"):
         batches(detector, "shift", camera=listed)
+
+
+def test_a_column_of_times_that_are_no_days_gives_no_batches_unasked(detector, tmp_path):
+    files = [f"{lot}/{lot}{number}.jpg" for lot in "ab" for number in range(3)]
+    rows = [f"{file},1/{100 + number}" for number, file in enumerate(files)]
+    (listed := write(tmp_path, files) / "list.csv").write_text(
+        "\n".join(["path,exposure time", *rows])
+    )
+    assert batches(detector, camera=listed)[0] == ["a", "b"]

@@ -104,3 +104,13 @@ def test_files_of_one_name_do_not_replace_each_other():
     with zipfile.ZipFile(io.BytesIO(), "w") as archive:
         written = handoff.write_originals(archive, items, ["x.png", "y.png", "X.png"], None)
     assert written == ["x.png", None, "X_.png"]
+
+
+def test_labels_that_another_program_has_saved_mean_the_same(followed):
+    """pandas writes 1 as 1.0 beside a blank, R writes a blank as NA, and macOS parts accents."""
+    said = ["1.0", "NA", "#N/A", "nan", "?", "cre\u0300me", "'+ve", "N/A"]
+    rows = [f"2027-03-01/usual_0{number}.png,{label}" for number, label in enumerate(said)]
+    content, images = "\n".join(["file,label", *rows]).encode(), followed.verdicts.images
+    found = read_labels("saved.csv", content, images, ["1", "crème", "+ve", "N/A"])
+    sizes = {label: len(rows) for label, rows in found.rows.items()}
+    assert sizes == {"1": 1, "crème": 1, "+ve": 1, "N/A": 1}
