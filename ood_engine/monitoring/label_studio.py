@@ -46,7 +46,7 @@ def tasks(
             picture = content.picture(item, _SIDE, white)
             picture.thumbnail((_SIDE, _SIDE))
             found.append({"data": {"image": content.data_url(picture), **fields}})
-    if not found:
+    if items and not found:
         raise UserError("None of these images has a picture that can be read.")
     return found
 

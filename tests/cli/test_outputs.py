@@ -94,7 +94,7 @@ def test_scores_can_be_written_into_the_scored_folder_again(folder, name):
 
 def test_an_output_may_be_called_as_the_method_is(folder):
     Path("knn").touch()
-    with mock.patch("ood_engine.cli.fit.run") as work:
+    with mock.patch("ood_engine.cli.fit.run", return_value=None) as work:
         assert main(["fit", "photos", "--method", "knn", "--out", "knn"]) == 0
     assert work.called
 

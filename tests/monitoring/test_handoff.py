@@ -114,3 +114,9 @@ def test_labels_that_another_program_has_saved_mean_the_same(followed):
     found = read_labels("saved.csv", content, images, ["1", "crème", "+ve", "N/A"])
     sizes = {label: len(rows) for label, rows in found.rows.items()}
     assert sizes == {"1": 1, "crème": 1, "+ve": 1, "N/A": 1}
+
+
+def test_with_nothing_left_to_label_the_zips_are_empty(followed):
+    rows = handoff.best_for_labelling(followed, 8, marked=followed.incoming)
+    handoff.write_label_studio(stream := io.BytesIO(), followed, rows, None)
+    assert json.loads(zipfile.ZipFile(stream).read("tasks.json")) == []

@@ -71,3 +71,20 @@ def test_labels_are_applied_and_undone_as_one_step(watching):
     review.undo(study.id, review.last_step(study).id)
     study = store.load(watching.id)
     assert not study.marks and len(study.reference.sources) == 1
+
+
+@pytest.mark.parametrize("is_separate", [False, True])
+def test_learning_from_marks_loses_no_finding(watching, shapes, is_separate):
+    if is_separate:
+        add(watching, "calibration", shapes / "known")
+    before = followed(watching)
+    rows = before.verdicts.rows
+    with store.edit(watching.id) as study:
+        new = rows.digest[rows.name.str.contains("new_")]
+        study.overlap_marks, study.method = dict.fromkeys(new[:2], "novel"), "overlap"
+    after = followed(watching)
+    assert after.verdicts.method.name == "overlap"
+    held_out = after.verdicts.calibration.scores
+    assert np.sort(after.verdicts.baseline.scores) == pytest.approx(held_out, abs=1e-3)
+    found = [{finding.what for finding in each.result().findings} for each in (before, after)]
+    assert found[0] == found[1] == {"new", "dark"}

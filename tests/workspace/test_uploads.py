@@ -3,13 +3,16 @@ import os
 
 import pytest
 
+from ood_engine import Detector
 from ood_engine.data.sources import open_images
-from ood_engine.workspace.study import store, uploads
+from ood_engine.workspace.study import adding, store, uploads
 from ood_engine.workspace.study.fingerprint import fingerprint
 from ood_engine.workspace.study.store import edit
 from ood_engine.workspace.study.uploads import Upload, store_file, store_images
+from tests import samples
 from tests.data.test_parquet import embedded, write_shard
 from tests.inputs import flat, full_disk, greys, write_tree, write_zip
+from tests.workspace.helpers import analysed
 
 
 @pytest.fixture
@@ -114,3 +117,13 @@ def test_a_fingerprint_follows_the_images_and_nothing_else(tmp_path, source):
 def test_loose_files_are_called_by_their_names(study):
     loose = [Upload(name, io.BytesIO(flat(1))) for name in ("kiwi.png", "lime.png", "plum.png")]
     assert [path.stem for path in store_images(study, loose)] == ["kiwi.png and 2 more"]
+
+
+def test_an_adopted_detector_brings_its_method_even_a_costly_one(shapes, tmp_path):
+    study = samples.shapes_study(shapes)
+    saved = Detector.fit(shapes / "reference", shapes / "tiny.model", "odin", 0.1, temperature=7)
+    saved.save(file := tmp_path / "saved")
+    adding.adopt(study.id, saved, Upload(file.name, io.BytesIO(file.read_bytes())))
+    verdicts = analysed(study)
+    assert (verdicts.method.name, verdicts.false_alarm) == ("odin", 0.1)
+    assert verdicts.method.settings["temperature"] == 7

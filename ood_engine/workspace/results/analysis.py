@@ -34,8 +34,8 @@ class Method(MethodInfo):
     id: MethodId
     scorers_file: Path
     scores: np.ndarray  # for each row; NaN for reference images that were not held out
+    baseline: Baseline
     marked: np.ndarray | None = None  # the rows whose marks it has learnt from
-    baseline: Baseline | None = None
 
 
 class Analysis(ImageTable):
@@ -80,6 +80,7 @@ class Analysis(ImageTable):
                 id=MethodId(self.id, trained.info.name, overlap_job),
                 scorers_file=trained.scorers_file,
                 scores=trained.scores,
+                baseline=trained.baseline,
                 marked=trained.marked,
             )
 

@@ -1,9 +1,9 @@
-"""Adding images to a study, once it is sure that they fit what is there."""
+"""Adding images and models to a study, once it is sure that they fit what is there."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ood_engine.data import download
 from ood_engine.data.roles import Role
@@ -12,6 +12,10 @@ from ood_engine.errors import UserError
 from ood_engine.workspace.study import store
 from ood_engine.workspace.study.sets import Files
 from ood_engine.workspace.study.study import Study
+from ood_engine.workspace.study.uploads import Upload, store_file
+
+if TYPE_CHECKING:
+    from ood_engine.detector import Detector
 
 Reading = dict[str, Any]  # as in `Files.reading`
 _ROLES_WITH_CLASSES = (Role.REFERENCE, Role.CALIBRATION, Role.KNOWN)
@@ -100,6 +104,18 @@ def use_model(study: Study, name: str, spec: dict[str, object]) -> None:
     """Switch to a model, adding it unless the study has it already."""
     same = next((model for model in study.models if model.spec == spec), None)
     study.model_id = (same or study.add_model(name, spec)).id
+
+
+def adopt(study_id: str, detector: "Detector", upload: Upload) -> None:
+    """Switch to the model, method, options and rate of `detector`, whose file is `upload`."""
+    scorer = detector.scorer
+    chosen = {name: scorer.settings[name] for name in scorer.options}
+    with store.edit(study_id) as study:
+        use_model(study, upload.name, {"source": str(store_file(study, upload))})
+        study.method, study.false_alarm = scorer.name, detector.false_alarm
+        study.options[scorer.name] = {n: value for n, value in chosen.items() if value is not None}
+        if scorer.costly:
+            study.costly_methods.append(scorer.name)
 
 
 def _title(files: Files) -> str:

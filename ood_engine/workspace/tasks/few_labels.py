@@ -1,16 +1,20 @@
 """Training the Overlap scorer on a study's marks, from the features of an analysis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ood_engine.calibration.baseline import Baseline
 from ood_engine.data.roles import JUDGED_ROLES, Role
 from ood_engine.workspace.jobs.job import Job
 from ood_engine.workspace.jobs.task import Task
 from ood_engine.workspace.results.analysis import Analysis
 from ood_engine.workspace.tasks.analysis.request import MethodInfo
+
+if TYPE_CHECKING:
+    from ood_engine.fewlabels.overlap_training import OverlapTraining
 
 _ROWS_AT_ONCE = 8192
 
@@ -22,6 +26,7 @@ class TrainedOverlap:
     scores: np.ndarray  # for each row of the analysis
     marked: np.ndarray  # the rows that it has learnt from, and other shots of their scenes
     frames: list[dict[str, Any]]  # the two score densities after each epoch
+    baseline: Baseline
 
 
 @dataclass(frozen=True)
@@ -65,4 +70,16 @@ class TrainOverlap(Task[TrainedOverlap]):
         among = np.flatnonzero(marked | analysis.in_role(Role.KNOWN, Role.NOVEL))
         labels = rows.label.cat.codes.to_numpy(int)[among]
         marked[among] = with_look_alikes(analysis.features[among], labels, marked[among])
-        return TrainedOverlap(info, file, scores, marked, trained.frames)
+        baseline = _baseline(analysis, trained)
+        return TrainedOverlap(info, file, scores, marked, trained.frames, baseline)
+
+
+def _baseline(analysis: Analysis, trained: "OverlapTraining") -> Baseline:
+    """Return the baseline of `auto`, with the scores that calibrated Overlap on the same images."""
+    baseline, fit = analysis.methods["auto"].baseline, analysis.fit
+    if fit.calibration_features is not None:
+        outputs = analysis.model.outputs(np.array(baseline.features))
+        return replace(baseline, scores=trained.scorer(outputs).cpu().numpy())
+    held_out = np.flatnonzero(~np.isnan(trained.reference_scores))
+    score_of = {fit.reference.features[r].tobytes(): trained.reference_scores[r] for r in held_out}
+    return replace(baseline, scores=np.array([score_of[f.tobytes()] for f in baseline.features]))

@@ -116,10 +116,11 @@ def _training(study: Study, counts: Counter[str]) -> None:
 
 
 def _outcome(verdicts: StudyVerdicts, trained: TrainedOverlap) -> None:
-    after, before = map(verdicts.with_method, ("overlap", "auto"))
+    # In a study of flaws that is the patches, which Overlap does not read and may not match.
+    after, before = map(verdicts.with_method, ("overlap", verdicts.analysis.fit.usual_method))
     pairs = {}
     if after.known.any() and after.novel.any():
-        for name, each in ("Overlap", after), ("Automatic", before):
+        for name, each in ("Overlap", after), (before.method.title, before):
             pairs[name] = each.scores[after.known], each.scores[after.novel]
         measures = {
             "Unfamiliar images caught": lambda v: v.count(after.novel).share,

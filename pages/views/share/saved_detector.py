@@ -11,8 +11,8 @@ from ood_engine.common import text
 from ood_engine.data.sources import require_images
 from ood_engine.errors import UserError
 from ood_engine.workspace.results import exports
-from ood_engine.workspace.study import adding, store
-from ood_engine.workspace.study.uploads import Upload, store_file
+from ood_engine.workspace.study import adding
+from ood_engine.workspace.study.uploads import Upload
 from pages.common import staging, state
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def show() -> None:
         "Use its model, method and rate in this study",
         help="They are then fitted to this study's reference, and every page works with them.",
     ):
-        _adopt(study.id, detector, Upload(upload.name, io.BytesIO(upload.getvalue())))
+        adding.adopt(study.id, detector, Upload(upload.name, io.BytesIO(upload.getvalue())))
         st.switch_page("pages/overview.py")
     files = st.file_uploader(
         "Images or zips to judge with it, exactly as saved", accept_multiple_files=True
@@ -77,15 +77,3 @@ def _load(file_id: str, _content: bytes) -> "Detector":
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder) / "This").write_bytes(_content)
         return Detector.load(file)
-
-
-def _adopt(study_id: str, detector: "Detector", upload: Upload) -> None:
-    scorer = detector.scorer
-    chosen = {name: scorer.settings[name] for name in scorer.options}
-    with store.edit(study_id) as study:
-        adding.use_model(study, upload.name, {"source": str(store_file(study, upload))})
-        study.method, study.false_alarm = scorer.name, detector.false_alarm
-        if scorer.uses_patches:
-            study.costly_methods.append(scorer.name)
-        if options := {name: value for name, value in chosen.items() if value is not None}:
-            study.options[scorer.name] = options
