@@ -47,7 +47,7 @@ assert model.notes["recipe"] == "push"
         driver.running_app(workspace, cwd=tmp_path, **path) as url,
         driver.new_page(browser) as page,
     ):
-        page.goto(url)
+        page.goto(f"{url}/least")
         expect(page.locator(".st-key-unsure .lens-card")).to_have_count(12)
         driver.choose(page, "Method", "Distance to the mean")
     assert store.load(study.id).method == "mean"
