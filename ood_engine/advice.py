@@ -128,7 +128,7 @@ def _more_scenes(verdicts: Verdicts) -> Step | None:
 
 def _against_misses(verdicts: Verdicts, looks_for_flaws: bool) -> Step:
     classes, misses = verdicts.images.classes, verdicts.by_class(Role.NOVEL)
-    has_pictures = verdicts.rows.kind.iat[0] != "features"
+    has_pictures = verdicts.images.has_pictures
     are_known_things = len(classes) < 2 or misses["class"].isin(classes).all()
     if has_pictures and are_known_things and not looks_for_flaws:
         return Step(

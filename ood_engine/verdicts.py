@@ -114,8 +114,14 @@ class Verdicts:
 
     @property
     def set_scores(self) -> dict[tuple[str, str], np.ndarray]:
-        """By (name, role), as charts take them."""
+        """The scores of each set by (name, role), as charts take them."""
         return {(key.name, key.role): self.scores[mask] for key, mask in self.sets.items()}
+
+    @property
+    def charted_scores(self) -> dict[tuple[str, str], np.ndarray]:
+        """`set_scores`, in which the calibration images stand in for a missing known set."""
+        held_out = {("reference, held out", "known"): self.calibration.scores}
+        return self.set_scores if self.known.any() else held_out | self.set_scores
 
     @property
     def known_scores(self) -> np.ndarray:

@@ -15,8 +15,7 @@ GENERATED = "generated from the reference"
 
 st.title("DOE lab")
 study = state.study()
-if not study.with_role(Role.REFERENCE):
-    state.stop_with("This study has no reference yet. Add the images that count as known.")
+state.require_reference()
 st.write(
     "Nudging a network's weights has the same effect as changing its input. Nudged the worst "
     "way, ordinary outliers act like harder ones that nobody has collected."

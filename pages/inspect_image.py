@@ -56,9 +56,10 @@ beside = st.container()
 left, right = st.columns(2, gap="large")
 with left:
     st.subheader("Among all scores")
-    sets = verdicts.set_scores or {("reference, held out", "known"): verdicts.known_scores}
     marker = None if np.isnan(score) else score
-    components.chart(histogram(sets, verdicts.threshold, marker=marker), key="where")
+    components.chart(
+        histogram(verdicts.charted_scores, verdicts.threshold, marker=marker), key="where"
+    )
 with right:
     st.subheader("On the map")
     map_view.locate(verdicts, row)

@@ -64,14 +64,15 @@ with st.container(horizontal=True):
     for key, rows in verdicts.sets.items():
         share = text.percent(verdicts.count(rows).share or 0)
         st.metric(
-            f"{text.markdown(key.name.capitalize())}: {key.role.flagged_as}", share, border=True
+            f"{text.markdown(key.name[:1].upper() + key.name[1:])}: {key.role.flagged_as}",
+            share,
+            border=True,
         )
     if verdicts.accuracy is not None:
         st.metric("Known: classified right", text.percent(verdicts.accuracy), border=True)
 
 st.subheader("How unusual each image is")
-sets = verdicts.set_scores or {("reference, held out", "known"): verdicts.known_scores}
-components.chart(histogram(sets, verdicts.threshold, height=250), key="scores")
+components.chart(histogram(verdicts.charted_scores, verdicts.threshold, height=250), key="scores")
 st.page_link("pages/detect.py", label="Choose where to draw the line", icon=":material/tune:")
 
 passed = np.flatnonzero(verdicts.judged & ~verdicts.flagged & ~verdicts.novel)

@@ -11,7 +11,7 @@ VIEWS = {"Noise, blur and weather": damage, "The sensitive-robust dilemma": dile
 heading = st.container(horizontal=True, vertical_alignment="bottom")
 heading.title("Robustness", width="stretch")
 verdicts = state.verdicts()
-if (verdicts.rows.kind == "features").any():
+if not verdicts.images.has_pictures:
     state.stop_with("Damage needs pictures, and this study holds precomputed features.")
 if not verdicts.known.any():
     state.stop_with("Add a known set: further images of the known classes, to be damaged here.")

@@ -39,6 +39,11 @@ def percent(share: float) -> str:
     return f"{round(100 * share, digits):g}%"
 
 
+def confidence(share: float) -> str:
+    """Format a classifier's confidence in whole percent, rounded down so that 99.6% is not 100%."""
+    return f"{int(100 * share)}%"
+
+
 def of_100(share: float) -> str:
     """Format a share as '91 of 100', or as '2 of 1,000' where it would round to 0 or 100."""
     if 0 < min(share, 1 - share) < 0.005:

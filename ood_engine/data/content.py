@@ -57,9 +57,9 @@ def as_file(image: Image.Image, kind: str = "JPEG") -> bytes:
     return file.getvalue()
 
 
-def data_url(image: Image.Image) -> str:
+def data_url(image: Image.Image, kind: str = "JPEG") -> str:
     """Return an address that holds the picture itself."""
-    return f"data:image/jpeg;base64,{base64.b64encode(as_file(image)).decode()}"
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(as_file(image, kind)).decode()}"
 
 
 def white_level(items: Sequence[Item]) -> Levels | None:

@@ -109,6 +109,16 @@ class ImageTable:
     def judged_sets(self) -> list[NamedSet]:
         return [key for key in self._filled if key.role in JUDGED_ROLES]
 
+    @property
+    def has_pictures(self) -> bool:
+        """False if the rows are precomputed features."""
+        return self.rows.kind.iat[0] != "features"
+
+    @property
+    def set_names(self) -> dict[str, str]:
+        """The name of each set, by its id."""
+        return {key.id: key.name for key in self.parts}
+
     @cached_property
     def is_copy(self) -> np.ndarray:
         """Whether the same image stands in an earlier row of the same set."""

@@ -49,3 +49,11 @@ def stamp(path: str) -> tuple[int, ...]:
     """Return what changes whenever the file does. Unlike mtime, ctime cannot be set back."""
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def stamp_text(path: str) -> str:
+    """Return the `stamp` as text, which is empty if there is no such file."""
+    try:
+        return str(stamp(path))
+    except (OSError, ValueError):
+        return ""

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ood_engine.stats.batch_tests import unit
+
 _POOL = 1000
 
 
@@ -23,8 +25,8 @@ def most_useful(
     if not len(pool):
         return pool
     centre = features[pool].mean(axis=0)
-    points = _unit(features[pool] - centre)
-    covered = (points @ _unit(features[marked] - centre).T).max(axis=1, initial=0)
+    points = unit(features[pool] - centre)
+    covered = (points @ unit(features[marked] - centre).T).max(axis=1, initial=0)
     weights = -np.log(p_values[pool].clip(0.02, 0.99)).astype(np.float32)
     similarities = points @ points.T
     chosen: list[int] = []
@@ -36,7 +38,3 @@ def most_useful(
         chosen.append(int(cover.argmax()))
         covered = np.maximum(covered, similarities[chosen[-1]])
     return pool[chosen]
-
-
-def _unit(points: np.ndarray) -> np.ndarray:
-    return points / np.linalg.norm(points, axis=1, keepdims=True).clip(1e-12)

@@ -1,13 +1,12 @@
 """Pictures under a heat map."""
 
-import base64
-import io
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageColor
 from scipy import ndimage
 
+from ood_engine.data import content
 from ood_engine.data.items import Item
 from ood_engine.figures import style
 
@@ -62,10 +61,9 @@ def _tinted(pixels: np.ndarray, strength: np.ndarray, most_opacity: float) -> np
     return np.array(picture)
 
 
-def data_url(pixels: np.ndarray, kind: str = "PNG") -> str:
-    encoded = io.BytesIO()
-    _as_image(pixels).save(encoded, kind)
-    return f"data:image/{kind.lower()};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+def data_url(pixels: np.ndarray) -> str:
+    """Return an address that holds `pixels`, in 0..255, without the losses of a JPEG."""
+    return content.data_url(_as_image(pixels.round().astype(np.uint8)), "PNG")
 
 
 def _as_image(pixels: np.ndarray) -> Image.Image:

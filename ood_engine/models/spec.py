@@ -25,12 +25,11 @@ from ood_engine.models.own import Loaded
 from ood_engine.models.precision import choose_precision
 from ood_engine.models.preprocessing import shape_for, usual_aspect
 from ood_engine.storage import bundle
-from ood_engine.storage.files import locate
+from ood_engine.storage.files import SAVED_SUFFIXES, locate
 
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "dinov2-small"
-_SAVED_SUFFIXES = (".model", ".detector")
 _HUB_NAME = re.compile(r"(?!timm/|torchvision/)\w[\w.-]*/[\w.-]+")
 _FIELD_TYPES: dict[str, tuple[Any, str]] = {
     "source": (str | os.PathLike | nn.Module, "a name, a path or a torch.nn.Module"),
@@ -160,9 +159,9 @@ def _load(spec: ModelSpec, reference: ImageSet) -> Loaded:
     # A folder that happens to be called resnet18 does not hide the model of that name.
     if os.path.isfile(path) or (os.path.isdir(path) and not architectures.is_known(name)):
         confine.check(path)
-        is_saved = path.is_file() and (path.suffix in _SAVED_SUFFIXES or bundle.describe(path))
+        is_saved = path.is_file() and (path.suffix in SAVED_SUFFIXES or bundle.describe(path))
         return Loaded(Model.load(path)) if is_saved else own.from_path(spec, path, reference)
-    if path.suffix in (*checkpoint.SUFFIXES, *_SAVED_SUFFIXES):
+    if path.suffix in (*checkpoint.SUFFIXES, *SAVED_SUFFIXES):
         raise UserError(f"There is no checkpoint at {path}.")
     if reference.items[0].kind == "features":
         return Loaded(_for_features(reference.items[0]))

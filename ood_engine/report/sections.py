@@ -126,9 +126,7 @@ def weights_hash(model: Model) -> str:
 
 
 def score_charts(verdicts: Verdicts) -> dict[str, Any]:
-    sets, known = verdicts.set_scores, verdicts.known_scores
-    if not verdicts.known.any():
-        sets = {("reference, held out", "known"): known} | sets
+    sets, known = verdicts.charted_scores, verdicts.known_scores
     pairs = {name: (known, found) for (name, role), found in sets.items() if role == Role.NOVEL}
     return {
         "histogram": scores.histogram(sets, verdicts.threshold),
@@ -222,7 +220,7 @@ def _cards(
         except UserError:  # precomputed features have no picture
             continue
         found = verdicts.rows.iloc[row]
-        said = f"“{found.prediction}” {text.percent(int(100 * found.confidence) / 100)}"
+        said = f"“{found.prediction}” {text.confidence(found.confidence)}"
         cards.append(
             {
                 "source": content.data_url(picture),

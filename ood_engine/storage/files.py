@@ -25,6 +25,7 @@ _PACKAGE = Path(__file__).parents[1]
 APP_ROOT = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
 ASSETS = APP_ROOT / "assets"
 DEMO_PREFIX = "demo:"
+SAVED_SUFFIXES = (".model", ".detector")  # such files carry their own architecture and classes
 _SCRATCH_NAME = re.compile(r"\.[0-9a-f]{32}\.(part|lock)")
 _IS_WINDOWS = os.name == "nt"
 _IN_USE_SECONDS = 5

@@ -4,7 +4,7 @@ import functools
 import importlib.resources
 import io
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 from starlette.requests import Request
@@ -46,11 +46,7 @@ def picture(request: Request) -> Response:
             image = with_flaws(image, detector, item)
     except (OSError, LookupError, UserError):
         return FileResponse(ASSETS / "no-picture.svg")
-    kind = "PNG" if max(image.size) <= 96 else "JPEG"
-    encoded = io.BytesIO()
-    image.save(encoded, kind, quality=85)
-    headers = {"Cache-Control": "private, max-age=86400"}
-    return Response(encoded.getvalue(), media_type=f"image/{kind.lower()}", headers=headers)
+    return _cached(image, "PNG" if max(image.size) <= 96 else "JPEG", quality=85)
 
 
 @functools.lru_cache(maxsize=2)
@@ -70,11 +66,15 @@ def damaged_picture(request: Request) -> Response:
         pixels = damaged_pixels(analysis, row, Condition(name, severity))
     except (OSError, LookupError, UserError):
         return FileResponse(ASSETS / "no-picture.svg")
-    encoded = io.BytesIO()
     # Lossless, since JPEG would add damage of its own.
-    Image.fromarray(pixels.squeeze()).save(encoded, "PNG", compress_level=1)
+    return _cached(Image.fromarray(pixels.squeeze()), "PNG", compress_level=1)
+
+
+def _cached(image: Image.Image, kind: str, **options: Any) -> Response:
+    """Return a picture that the browser may keep, since its address changes when it does."""
+    image.save(encoded := io.BytesIO(), kind, **options)
     headers = {"Cache-Control": "private, max-age=86400"}
-    return Response(encoded.getvalue(), media_type="image/png", headers=headers)
+    return Response(encoded.getvalue(), media_type=f"image/{kind.lower()}", headers=headers)
 
 
 def plotly_script(request: Request) -> Response:

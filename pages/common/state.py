@@ -14,7 +14,7 @@ from ood_engine.workspace.results.verdicts import StudyVerdicts
 from ood_engine.workspace.study import store
 from ood_engine.workspace.study.demo import create_demo
 from ood_engine.workspace.study.study import Study
-from ood_engine.workspace.tasks.analysis.request import scores_so_far
+from ood_engine.workspace.tasks.analysis.request import NO_REFERENCE, scores_so_far
 from pages.common import components, waiting
 
 
@@ -126,9 +126,13 @@ def watch_verdicts(model_id: str | None = None) -> StudyVerdicts | None:
 
 def verdicts() -> StudyVerdicts:
     """Return the chosen model's verdicts. Until they are there, the page stops here."""
-    if study().reference is None:
-        stop_with("This study has no reference yet. Add the images that count as known.")
+    require_reference()
     return watch_verdicts() or st.stop()
+
+
+def require_reference() -> None:
+    if study().reference is None:
+        stop_with(NO_REFERENCE)
 
 
 def stop_with(message: str) -> NoReturn:

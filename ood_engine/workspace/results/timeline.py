@@ -34,7 +34,7 @@ class StudyTimeline:
 
     @functools.cached_property
     def following(self) -> Job[History]:
-        names = {key.id: key.name for key in self.verdicts.analysis.parts}
+        names = self.verdicts.analysis.set_names
         return Job(self.study.id, FollowBatches(self.verdicts.method.id, self.batch_by, names))
 
     @functools.cached_property

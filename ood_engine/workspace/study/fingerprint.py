@@ -8,7 +8,7 @@ import xxhash
 
 from ood_engine.data import confine, folder, limits, tables
 from ood_engine.data.names import is_system
-from ood_engine.data.opened import stamp
+from ood_engine.data.opened import stamp_text
 from ood_engine.data.selection import Selection
 from ood_engine.data.sources import open_images
 from ood_engine.errors import UserError
@@ -22,13 +22,13 @@ def fingerprint(source: str | Selection, since: float) -> str:
     path = locate(source)
     if not confine.allows(path):
         return confine.OUTSIDE
-    own = "" if path.is_dir() else _stamp(str(path))
+    own = "" if path.is_dir() else stamp_text(str(path))
     if not (path.is_dir() or path.suffix.lower() in tables.SUFFIXES):
         return own
     key = (repr(source) if path.is_file() else str(path), own)
     if _taken.get(key, (-1,))[0] < since:
         began = time.time()
-        listing = ascii([own, *((file, _stamp(file)) for file in _files(path, source))])
+        listing = ascii([own, *((file, stamp_text(file)) for file in _files(path, source))])
         _taken[key] = (began, xxhash.xxh3_64_hexdigest(listing.encode()))
     return _taken[key][1]
 
@@ -41,10 +41,3 @@ def _files(path: Path, source: str | Selection) -> list[str]:
         return sorted(e.item.path for e in entries if not (e.problem or is_system(e.parts[-1])))
     except (UserError, OSError):  # the analysis will say what is wrong
         return []
-
-
-def _stamp(path: str) -> str:
-    try:
-        return str(stamp(path))
-    except OSError:  # a model's name, or a file that the analysis will report as missing
-        return ""

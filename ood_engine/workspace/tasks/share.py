@@ -38,7 +38,7 @@ class MakeReport(Task[Report]):
         robustness: bool = False,
         batch_by: str = AUTO,
     ) -> "MakeReport":
-        names = {key.id: key.name for key in verdicts.analysis.parts}
+        names = verdicts.analysis.set_names
         return cls(
             verdicts.method.id, verdicts.false_alarm, names, title, umap, robustness, batch_by
         )

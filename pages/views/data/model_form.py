@@ -9,6 +9,7 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.errors import UserError, one_line
 from ood_engine.serving.access import model_source, server_path
+from ood_engine.storage.files import SAVED_SUFFIXES
 from ood_engine.workspace.study import adding, store
 from ood_engine.workspace.study.study import Study, StudyModel
 from ood_engine.workspace.study.uploads import store_file
@@ -22,7 +23,6 @@ _PRETRAINED = {
     "mobilenetv3": "the fastest; 10 MB",
 }
 _PUBLISHED, _UPLOAD, _SERVER = _WAYS = ["Pretrained", "Your file", "Server"]
-_SAVED = (".model", ".detector")  # these carry their own particulars
 
 
 def list_models(study: Study) -> None:
@@ -92,7 +92,7 @@ def _typed(turn: str) -> Path | None:
 
 def _from_file(path: Path, turn: str) -> None:
     with st.form(f"checkpoint-{turn}", border=False, enter_to_submit=False):
-        typed = None if path.suffix in _SAVED else checkpoint_form.ask({}, turn)
+        typed = None if path.suffix in SAVED_SUFFIXES else checkpoint_form.ask({}, turn)
         if st.form_submit_button("Use this model", type="primary"):
             spec = {"source": str(path)}
             _add(path.stem, checkpoint_form.parsed(typed, spec) if typed else spec)
@@ -120,9 +120,9 @@ def _edit(study_id: str, model: StudyModel) -> None:
     with st.form("edit-model", border=False, enter_to_submit=False):
         name = st.text_input("Name", model.name)
         source, key, typed = Path(model.spec["source"]), f"edit-{model.id}", None
-        if source.suffix not in _SAVED and source.is_absolute():
+        if source.suffix not in SAVED_SUFFIXES and source.is_absolute():
             typed = checkpoint_form.ask(model.spec, key)
-        elif source.suffix not in _SAVED:
+        elif source.suffix not in SAVED_SUFFIXES:
             typed = checkpoint_form.ask_preprocessing(model.spec, key, "usual")
         if st.form_submit_button("Save", type="primary"):
             with store.edit(study_id) as study:

@@ -1,4 +1,4 @@
-"""Creating, renaming and deleting store."""
+"""Creating, renaming and deleting a study."""
 
 import streamlit as st
 

@@ -72,9 +72,7 @@ def draw(verdicts: StudyVerdicts, timeline: Timeline | None) -> None:
 
 def _charts(verdicts: StudyVerdicts, order: np.ndarray) -> dict[str, Any]:
     sets, separations = verdicts.set_scores, verdicts.separations()
-    drawn = dict(sets)
-    if not verdicts.known.any():
-        drawn["reference, held out", "known"] = verdicts.known_scores
+    drawn = sets | verdicts.charted_scores  # the script finds a set's bars by its position
     colours = style.set_colours(drawn)
     edges = figures.bin_edges(drawn)
     pairs = {name: (verdicts.known_scores, sets[name, "novel"]) for name in separations}

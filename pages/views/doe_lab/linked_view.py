@@ -74,15 +74,11 @@ def _pictures(found: Equivalents) -> list[list[dict[str, str]]]:
         )
         changed = f"Up to {round(most, 1):g} of 255 levels; {achieved} of the effect"
         return {
-            "image": _data_url(found.images[at]),
+            "image": overlay.data_url(found.images[at]),
             "verdict": f"{found.guesses[at]}, {sure} sure",
-            "change": _data_url(127.5 + 127.5 * change / max(most, 1e-6)),
+            "change": overlay.data_url(127.5 + 127.5 * change / max(most, 1e-6)),
             "effect": changed if at[1] else "Nothing, at strength 0",
         }
 
     directions, stops = found.achieved.shape
     return [[frame((direction, stop)) for stop in range(stops)] for direction in range(directions)]
-
-
-def _data_url(image: np.ndarray) -> str:
-    return overlay.data_url(image.round().astype(np.uint8))

@@ -66,7 +66,7 @@ def _show(verdicts: StudyVerdicts, pictures: dict[str, np.ndarray], about: str) 
     pixels = next(iter(pictures.values()))
     left, right = st.columns([3, 2], gap="medium")
     with left:
-        urls = [overlay.data_url(each.round().astype(np.uint8)) for each in pictures.values()]
+        urls = [overlay.data_url(each) for each in pictures.values()]
         images = [f'<img src="{url}" alt="">' for url in urls]
         evidence.panels(images, list(pictures), tiny=max(pixels.shape) <= evidence.TINY)
     inspection = AlteredInspection(verdicts, pixels)
@@ -83,7 +83,7 @@ def _show(verdicts: StudyVerdicts, pictures: dict[str, np.ndarray], about: str) 
     left, right = st.columns(2, gap="large")
     with left:
         st.subheader("Among the scores of the study's images")
-        sets = verdicts.set_scores or {("reference, held out", "known"): verdicts.known_scores}
+        sets = verdicts.charted_scores
         components.chart(histogram(sets, verdicts.threshold, marker=inspection.score), key="where")
     if len(verdicts.analysis.classes) > 1:
         with right:

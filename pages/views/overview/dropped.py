@@ -14,7 +14,7 @@ _SIDE = 120  # pixels
 
 
 def show(verdicts: StudyVerdicts) -> None:
-    if verdicts.rows.kind.iat[0] == "features":
+    if not verdicts.images.has_pictures:
         st.caption("This study holds precomputed features, so it cannot look at an image.")
         return
     upload = st.file_uploader("**Try it:** drop an image here", key="dropped")

@@ -39,14 +39,13 @@ class Slide(NamedTuple):
 def of(verdicts: StudyVerdicts, *, with_training: bool) -> list[Slide]:
     is_fooled = verdicts.novel.any() and len(verdicts.analysis.classes) > 1
     opening = "The model cannot say “I don't know”" if is_fooled else "What counts as familiar"
-    has_pictures = verdicts.rows.kind.iat[0] != "features"
     slides = [
         Slide(opening, _the_problem, ("Model", "Reference")),
         Slide("Each image gets a score", _a_score, ("Score",)),
     ]
     if verdicts.counted.any():
         slides += [Slide("You choose the trade", _the_trade, ("Flagged", "False alarm", "Miss"))]
-    if has_pictures and suspects(verdicts).any():
+    if verdicts.images.has_pictures and suspects(verdicts).any():
         slides += [Slide("Why an image stands out", _why, ("Similarity",))]
     if with_training and verdicts.known.any() and verdicts.novel.any():
         slides += [Slide("Training helps, at a price", _training, ("Training",))]
@@ -100,10 +99,7 @@ def _a_score(verdicts: StudyVerdicts) -> None:
         "OOD Lens looks inside the model and scores **how unusual each image is**. "
         "The chart piles the images up by score: the further right, the more unusual."
     )
-    sets = verdicts.set_scores
-    if not verdicts.known.any():
-        sets = {("reference", "known"): verdicts.known_scores} | sets
-    components.chart(histogram(sets, height=290), "tour-scores")
+    components.chart(histogram(verdicts.charted_scores, height=290), "tour-scores")
     if verdicts.counted.any():
         ranked = verdicts.most_unusual_first(verdicts.counted)[::-1]
         st.write("From the lowest score to the highest:")
@@ -152,7 +148,7 @@ def _why(verdicts: StudyVerdicts) -> None:
     image = verdicts.rows.iloc[row]
     said = ""
     if has_classes:
-        sure = text.percent(int(100 * image.confidence) / 100)
+        sure = text.confidence(image.confidence)
         said = f"The model calls this “{text.markdown(image.prediction)}”, {sure} sure. "
     st.write(f"{said}**{rarity(verdicts.p_values[row])}**")
     inspection = evidence.of(verdicts, row)

@@ -7,7 +7,7 @@ from ood_engine.corruptions.catalogue import COMMON, SEVERITIES, SIGMA, Conditio
 from ood_engine.figures import robustness as figures
 from ood_engine.robustness.results import MEASURES
 from ood_engine.robustness.summary import findings
-from ood_engine.storage import tables
+from ood_engine.workspace.results import exports
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from ood_engine.workspace.tasks.robustness import Plan
 from pages.common import components, state, sweeps
@@ -165,7 +165,7 @@ def _heat_map(plan: Plan, chosen: Condition) -> None:
         st.caption(f"{_sample(plan)} Click a cell to see its images.", width="stretch")
         st.download_button(
             "Table",
-            lambda: tables.to_csv(table),
+            lambda: exports.csv(table),
             "robustness.csv",
             "text/csv",
             on_click="ignore",

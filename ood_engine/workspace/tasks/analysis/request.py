@@ -23,6 +23,8 @@ from ood_engine.workspace.study.study import Spec, Study
 if TYPE_CHECKING:
     from ood_engine.scorers import Scorer
 
+NO_REFERENCE = "This study has no reference yet. Add the images that count as known."
+
 
 @dataclass(frozen=True)
 class ModelFiles:
@@ -153,7 +155,7 @@ class Analyse(Task[Finished]):
         """Describe the analysis of a study's files, as they were at some time after `since`."""
         reference, calibration = study.reference, study.calibration
         if reference is None:
-            raise UserError("This study has no reference yet. Add the images that count as known.")
+            raise UserError(NO_REFERENCE)
         fit = Fit(
             ModelFiles.as_of(study.find_model(model_id or study.model_id).spec, since),
             reference.files(since),

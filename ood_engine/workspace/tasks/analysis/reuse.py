@@ -9,7 +9,7 @@ import pandas as pd
 
 from ood_engine.data.image_table import JudgedImages, item_rows
 from ood_engine.data.items import ImageSet
-from ood_engine.data.opened import stamp
+from ood_engine.data.opened import stamp_text
 from ood_engine.workspace.jobs.job import Job, jobs_of
 from ood_engine.workspace.tasks.analysis.request import Judge, JudgeResult
 
@@ -21,7 +21,7 @@ class Reuse:
 
     def __init__(self, job: Job[JudgeResult], images: ImageSet) -> None:
         # Stamps are taken before any file is read, so one that changes meanwhile is read again.
-        stamp_of = functools.cache(_stamp)
+        stamp_of = functools.cache(stamp_text)
         self._listed = item_rows(images.items)
         self._listed["stamp"] = [stamp_of(item.path) for item in images.items]
         self.kept, self.missing = [], images
@@ -66,10 +66,3 @@ def _last_result(job: Job[JudgeResult]) -> JudgedImages | None:
                 if len((images := earlier.result().images).rows):
                     return images
     return None
-
-
-def _stamp(path: str) -> str:
-    try:
-        return str(stamp(path))
-    except (OSError, ValueError):
-        return ""

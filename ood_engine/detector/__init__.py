@@ -1,31 +1,23 @@
 """A detector is a model, a scorer and a calibration: what is shown, saved and served."""
 
-import functools
-import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import torch
 
-from ood_engine import __version__
 from ood_engine.calibration.baseline import Baseline
-from ood_engine.calibration.fitting import Groups, ReferenceCheck, fit
+from ood_engine.calibration.fitting import Groups
 from ood_engine.calibration.p_values import DEFAULT_FALSE_ALARM, Calibration, check_rate
-from ood_engine.common import text
-from ood_engine.common.aims import METHOD_FOR, check_aim
 from ood_engine.common.progress import Progress, silent
 from ood_engine.data import content
 from ood_engine.data.items import Item, report_skipped
-from ood_engine.data.sources import (
-    Source,
-    open_reference,
-    require_images,
-    stream_images,
-)
+from ood_engine.data.sources import Source, require_images, stream_images
+from ood_engine.detector import file_format
+from ood_engine.detector.one_method import fit_one_method
 from ood_engine.errors import UserError
 from ood_engine.models.encoded import Encoded
 from ood_engine.models.encoder import Encoder
@@ -35,10 +27,8 @@ from ood_engine.models.model import Model
 from ood_engine.models.spec import DEFAULT_MODEL, AnyModel
 from ood_engine.scorers import Scorer, make_scorer
 from ood_engine.scorers.patches import Patches
-from ood_engine.storage import bundle
 from ood_engine.storage.files import locate
 
-log = logging.getLogger(__name__)
 NO_HEAT_MAP = (
     "This detector judges each picture as a whole, so it has no heat map. Fit one that looks for "
     'flaws, or for both (--looking-for, or looking_for="flaws").'
@@ -54,6 +44,11 @@ class Detector:
         false_alarm: The share of known images that may be flagged.
         threshold: The score above which an image is flagged.
         strangers: The names of the reference images that the fit left out.
+
+    Example:
+        >>> detector = Detector.fit("reference/", false_alarm=0.05)
+        >>> table = detector.score("incoming/")
+        >>> table[table.flagged]
     """
 
     COLUMNS: ClassVar[dict[str, str]] = {
@@ -103,80 +98,46 @@ class Detector:
     ) -> "Detector":
         """Learn what is known from `reference`, and set the threshold.
 
-        Parameters
-        ----------
-        reference
-            Known images: class folders, a flat folder, a zip, a list or an array.
-        model
-            A model's name, a checkpoint, a `ModelSpec` or a `torch.nn.Module`.
-        method
-            The scorer. `options` go to it, such as `k=5`.
-        false_alarm
-            The share of known images that may be flagged.
-        calibration
-            Known images that set the threshold. By default, held-out reference images do.
-        sample
-            Recent images, unlabelled and mostly normal. They show whether new images come from
-            the reference's own scenes or from new ones, and so how to hold the reference out.
-        groups
-            Which reference images belong together, such as those of one patient, clip or day:
-            the name of a list's column, "folder" for subfolders, or a name for each image.
-        keep_strangers
-            Whether to fit on every reference image, even the few that are unlike all the rest.
-        looking_for
-            "kinds" for new kinds of things, "flaws" for small flaws in known things, "both", or
-            "auto" to decide from the reference. It chooses the method if that is "auto".
+        Args:
+            reference: Known images: class folders, a flat folder, a zip, a list or an array.
+            model: A model's name, a checkpoint, a `ModelSpec` or a `torch.nn.Module`.
+            method: The scorer, or its name.
+            false_alarm: The share of known images that may be flagged.
+            calibration: Known images that set the threshold. By default, held-out reference
+                images do.
+            sample: Recent images, unlabelled and mostly normal. They show whether new images come
+                from the reference's own scenes or from new ones, and so how to hold it out.
+            groups: Which reference images belong together, such as those of one patient, clip or
+                day: the name of a list's column, "folder" for subfolders, or a name for each image.
+            keep_strangers: Whether to fit on every reference image, even the few that are unlike
+                all the rest.
+            looking_for: "kinds" for new kinds of things, "flaws" for small flaws in known things,
+                "both", or "auto" to decide from the reference. It chooses the method if that is
+                "auto".
+            progress: Called with the stage, the steps done and the steps in all.
+            **options: Those of the method, such as `k=5`.
 
-        Returns
-        -------
-        The detector. Its `strangers` name the reference images that it left out.
+        Returns:
+            The detector. Its `strangers` name the reference images that it left out.
 
-        Examples
-        --------
-        >>> detector = Detector.fit("reference/", sample="yesterday/")
-        >>> detector.score("incoming/").flagged.mean()
+        Example:
+            >>> detector = Detector.fit("reference/", sample="yesterday/")
+            >>> detector.score("incoming/").flagged.mean()
         """
         check_rate(false_alarm)
         scorer = method if isinstance(method, Scorer) else make_scorer(str(method), **options)
-        scorer, looking_for = _reconcile(scorer, looking_for)
-        images = open_reference(reference)
-        further = functools.partial(require_images, as_features=images.are_features)
-        separate = None if calibration is None else further(calibration, "the calibration set")
-        recent = None if sample is None else further(sample, "the sample")
-        log.info("Reference: %s", images.summary())
-        fitted = fit(
+        fitted = fit_one_method(
+            reference,
             model,
-            images,
-            lambda _: [scorer],
-            separate,
-            sample=recent,
+            scorer,
+            calibration,
+            sample=sample,
             groups=groups,
-            vouched=images.items if keep_strangers else (),
+            keep_strangers=keep_strangers,
             looking_for=looking_for,
             progress=progress,
-            on_check=_log_check,
         )
-        report_skipped(entry for skipped in fitted.skipped.values() for entry in skipped)
-        if fitted.held_out_accuracy is not None:
-            log.info("Accuracy on held-out images: %s", text.percent(fitted.held_out_accuracy))
-        for warning in fitted.choice.warnings if fitted.choice else ():
-            log.warning(warning)
-        strangers = tuple(fitted.images.items[row].name for row in fitted.strangers)
-        if strangers:
-            log.info(
-                "Left out %s unlike the rest of the reference (--keep-strangers): %s",
-                text.count(len(strangers), "image"),
-                text.some(strangers, 10),
-            )
-        if scorer.name == "auto":
-            log.info(fitted.aim.explain())
-        names = [found.scorer.name for found in fitted.methods]
-        chosen = names.index(fitted.aim.method) if fitted.aim.method in names else 0
-        scorer, calibrated, _ = fitted.methods[chosen]
-        baseline = fitted.baseline.of_method(chosen)
-        return cls(
-            fitted.model, scorer, calibrated, false_alarm, fitted.fitted_on, strangers, baseline
-        )
+        return cls(false_alarm=false_alarm, **fitted._asdict())
 
     @property
     def threshold(self) -> float:
@@ -217,7 +178,17 @@ class Detector:
     ) -> Iterator[pd.DataFrame]:
         """Yield the rows of `score` a chunk at a time, so that memory does not follow the input.
 
-        A generator, such as a camera's, is drawn from only as the chunks are asked for.
+        Args:
+            images: Anything that `score` takes. A generator, such as a camera's, is drawn from
+                only as the chunks are asked for.
+            progress: Called with the stage, the steps done and the steps in all.
+            cached: Whether to use the feature cache.
+
+        Yields:
+            Tables with the columns of `score`, in the order of the images.
+
+        Example:
+            >>> flagged = sum(chunk.flagged.sum() for chunk in detector.score_stream("incoming/"))
         """
         encoder, is_empty = self.encoder, True
         for listed in stream_images(images, as_features=not encoder.takes_images):
@@ -309,22 +280,15 @@ class Detector:
         return over_image(encoded.local[0] / self.scorer.outline_level, preprocessing, size)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the detector, with its weights, as one file for `load`."""
-        description: dict[str, Any] = {
-            "written_by": __version__,
-            "model": self.model.describe(),
-            "scorer": self.scorer.describe(),
-            "effective_count": self.calibration.effective_count,
-            "familiar_share": self.calibration.familiar_share,
-            "false_alarm": self.false_alarm,
-        }
-        tensors = self.model.tensors() | bundle.nest("scorer", self.scorer.state)
-        tensors["calibration"] = torch.tensor(self.calibration.scores)
-        tensors["fitted_on"] = bundle.pack_digests(self.fitted_on)
-        if self.baseline:
-            kept = {name: torch.tensor(value) for name, value in self.baseline.arrays().items()}
-            tensors |= bundle.nest("baseline", kept)
-        bundle.write(locate(path), "detector", description, tensors)
+        """Write the detector, with its weights, as one file for `load`.
+
+        Args:
+            path: The file to write. An earlier one is replaced only once this one is whole.
+
+        Example:
+            >>> Detector.fit("reference/").save("my.detector")
+        """
+        file_format.write(self, locate(path))
 
     def export(
         self,
@@ -341,7 +305,7 @@ class Detector:
         Args:
             path: The file to write.
             check: Images on which it must agree too, besides generated ones. Up to 100 are used.
-            progress: Called with a stage's name, the steps done and their total.
+            progress: Called with the stage, the steps done and the steps in all.
 
         Returns:
             The mean gap between the two's p-values on `check`, if that was given.
@@ -357,41 +321,17 @@ class Detector:
     def load(
         cls, path: str | os.PathLike[str], module: torch.nn.Module | None = None
     ) -> "Detector":
-        """`module` is needed only for a detector made from your own `torch.nn.Module`."""
-        description, tensors = bundle.read(locate(path), "detector")
-        model = Model.restore(description["model"], tensors, module)
-        state = {n: t.to(model.encoder.device) for n, t in bundle.unnest("scorer", tensors).items()}
-        kept = {name: t.numpy() for name, t in bundle.unnest("baseline", tensors).items()}
-        return cls(
-            model,
-            Scorer.restore(description["scorer"], state),
-            Calibration(
-                tensors["calibration"].numpy(),
-                description["effective_count"],
-                description.get("familiar_share", 1.0),
-            ),
-            description["false_alarm"],
-            bundle.unpack_digests(tensors["fitted_on"]),
-            baseline=Baseline.from_arrays(kept) if kept else None,
-        )
+        """Read a detector that `save`, `ood-lens fit` or the app has written.
 
+        Args:
+            path: The file to read.
+            module: Only for a detector made from your own `torch.nn.Module`: a fresh one of the
+                same class, since the file holds weights but no code.
 
-def _reconcile(scorer: Scorer, looking_for: str) -> tuple[Scorer, str]:
-    """Return the scorer of whole images to fit and the aim, which a named method settles."""
-    if scorer.name == "auto":
-        return scorer, check_aim(looking_for)
-    aim = {method: aim for aim, method in METHOD_FOR.items()}.get(scorer.name, "kinds")
-    if check_aim(looking_for) not in ("auto", aim):
-        raise UserError(
-            f"The method {scorer.name} looks for {aim}, not for {looking_for}. Leave out either "
-            "the method or what to look for."
-        )
-    return make_scorer("auto") if scorer.uses_patches else scorer, aim
+        Returns:
+            The detector, on the default device.
 
-
-def _log_check(check: ReferenceCheck) -> None:
-    for warning in () if check.is_sample else check.warnings:
-        log.warning(warning)
-    if check.accuracy is not None:
-        where = "a sample of the reference" if check.is_sample else "the reference"
-        log.info("Accuracy on %s: %s", where, text.percent(check.accuracy))
+        Example:
+            >>> Detector.load("my.detector").score("incoming/")
+        """
+        return cls(**file_format.read(locate(path), module))
