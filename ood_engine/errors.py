@@ -2,7 +2,15 @@
 
 
 class UserError(ValueError):
-    """A mistake that the user can mend. The message is one line and names the cause."""
+    """A mistake that the user can mend. The message is one line and names the cause.
+
+    Example:
+        >>> try:
+        ...     Detector.load("missing.detector")
+        ... except UserError as error:
+        ...     print(error)
+        There is no detector file at missing.detector.
+    """
 
 
 class AmbiguousSource(UserError):
@@ -17,7 +25,7 @@ class AmbiguousSource(UserError):
 
 
 def one_line(error: BaseException) -> str:
-    """The cause of `error`, fit for a table cell or a terminal line."""
+    """Return the cause of `error`, fit for a table cell or a terminal line."""
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     return " ".join(str(error).split()) or type(error).__name__

@@ -39,7 +39,7 @@ class Count(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
-    """Scores under a threshold. `evaluation.judge` makes them from a detector and images.
+    """Scores under a threshold. `judge` makes them from a detector and images.
 
     Attributes:
         images: The images. Every array here has an entry for each of its rows.
@@ -48,6 +48,11 @@ class Verdicts:
         false_alarm: The share of known images that may be flagged.
         marked: The images whose marks the scorer has learnt from, and their look-alikes.
         baseline: Held-out known images, against which whole batches are tested.
+
+    Example:
+        >>> verdicts = judge(detector, "known/", {"other fruit": "novel/"})
+        >>> print(verdicts.headline())
+        >>> verdicts.by_class("novel").head()
     """
 
     images: ImageTable
@@ -138,7 +143,7 @@ class Verdicts:
         return metrics.accuracy(guesses, labels, self.images.classes)
 
     def warnings(self) -> list[str]:
-        """What makes a figure mean less than it seems to."""
+        """Return a warning for whatever makes a figure mean less than it seems to."""
         labels = self.rows.label[self.known].dropna()
         strange = labels[~labels.isin(self.images.classes)]
         if self.accuracy is None or strange.empty:
@@ -149,7 +154,7 @@ class Verdicts:
         ]
 
     def separations(self) -> dict[str, metrics.Separation]:
-        """AUROC and its kin, by the name of each novel set."""
+        """Return AUROC, AUPR and FPR95, by the name of each novel set."""
         return {
             key.name: metrics.separation(self.known_scores, self.scores[mask])
             for key, mask in self.sets.items()
@@ -157,7 +162,14 @@ class Verdicts:
         }
 
     def rate_to_catch(self, share: float) -> float:
-        """Return the lowest false-alarm rate at which `share` of the novel images are flagged."""
+        """Find the threshold that catches a share of the novel images.
+
+        Args:
+            share: The share to catch, such as 0.95.
+
+        Returns:
+            The lowest false-alarm rate at which so many are flagged.
+        """
         if not 0 < share <= 1:
             raise UserError(f"The share to catch must lie between 0 and 1, as 0.95; got {share}.")
         if not self.novel.any():
@@ -232,7 +244,7 @@ class Verdicts:
         return rows[np.argsort(-self.scores[rows], kind="stable")]
 
     def surest_first(self, rows: np.ndarray) -> np.ndarray:
-        """By the classifier's confidence, taking turns among the true classes for variety."""
+        """Sort `rows` by the classifier's confidence, with the surest taking turns by class."""
         table = self.rows.iloc[rows].sort_values("confidence", ascending=False)
         kinds = table.groupby(["set", "label"], observed=True, dropna=False)
         sure = table.confidence >= table.confidence.quantile(0.9)
@@ -240,10 +252,15 @@ class Verdicts:
         return turn.sort_values(kind="stable").index.to_numpy()
 
     def by_class(self, role: Role, among: np.ndarray | None = None) -> pd.DataFrame:
-        """For each known class its false alarms, or each novel class its misses; worst first.
+        """Return the false alarms of each known class, or the misses of each novel one.
 
-        `passed_as` is what most of those errors were taken for, at a mean `confidence`. `among`
-        narrows it to some of the role's images.
+        Args:
+            role: "known" or "novel".
+            among: A mask that narrows it to some of the role's images.
+
+        Returns:
+            A row for each class, the worst first: `class`, `images`, `errors`, `share`, and
+            `passed_as`, which is what most errors were taken for, at a mean `confidence`.
         """
         everyone = self.known if role == Role.KNOWN else self.novel
         rows = np.flatnonzero(everyone if among is None else among)
@@ -286,7 +303,7 @@ class Verdicts:
 
 
 def headline(caught: float | None, false_alarms: float | None, asked: float) -> str:
-    """The result in one plain sentence, from whichever rates could be measured."""
+    """Return the result in one plain sentence, from whichever rates could be measured."""
     if false_alarms is None:
         cost = f"set to wrongly flag about {text.of_100(asked)} familiar"
     else:
@@ -298,7 +315,7 @@ def headline(caught: float | None, false_alarms: float | None, asked: float) -> 
 
 
 def rarity(p_value: float) -> str:
-    """A p-value in plain words."""
+    """Return a p-value in plain words."""
     if p_value < 0.2:
         return f"Only about 1 in {round(1 / p_value):,} familiar images looks this unusual."
     return f"{text.of_100(p_value)} familiar images look at least this unusual."

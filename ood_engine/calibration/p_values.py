@@ -41,7 +41,7 @@ class Calibration:
         return np.where(np.isnan(scores), np.nan, p)
 
     def threshold(self, rate: float) -> float:
-        """Scores above this have a p-value of at most `rate`."""
+        """Return the score above which the p-value is at most `rate`."""
         allowed = self._rank(rate)
         return float(self.scores[-allowed]) if allowed else math.inf
 
@@ -100,7 +100,7 @@ class Calibration:
         return max(bounds)
 
     def batch_summary(self, scores: np.ndarray, rate: float) -> str:
-        """What the flags on a batch of unlabelled images mean, in plain words."""
+        """Return what the flags on a batch of unlabelled images mean, in plain words."""
         flags = int((scores > self.threshold(rate)).sum())
         by_chance = len(scores) * self._rank(rate) * self.lowest_rate
         share = math.floor(100 * self.novel_share_at_least(scores)) if len(scores) else 0

@@ -16,7 +16,7 @@ _LONGEST_NAME = 60
 
 
 def folder(name: str) -> Path:
-    """The argparse type of the folder."""
+    """Parse the argument of --heat-maps, which must not name a file."""
     if (path := Path(os.path.expanduser(name))).exists() and not path.is_dir():
         raise argparse.ArgumentTypeError(f"{name} is not a folder")
     return path

@@ -42,7 +42,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     own.add_argument("--size", type=int, help="the input size in pixels")
     own.add_argument("--crop", type=float, help="the share of the shorter side that is kept")
     own.add_argument("--mean", type=float, nargs="+", help="of the normalisation, on a 0..1 scale")
-    own.add_argument("--std", type=float, nargs="+", help="likewise")
+    own.add_argument("--std", type=float, nargs="+", help="of the normalisation, on a 0..1 scale")
     own.add_argument(
         "--unseen-reference",
         action="store_true",
@@ -67,7 +67,7 @@ def model_spec(args: argparse.Namespace) -> ModelSpec:
 
 
 def add_detector_arguments(parser: argparse.ArgumentParser) -> None:
-    """For commands that make a detector."""
+    """Add the arguments of the commands that make a detector: `fit` and `train`."""
     parser.add_argument(
         "reference",
         type=images,
@@ -104,7 +104,7 @@ def add_evaluation_arguments(parser: argparse.ArgumentParser, *, needs_novel: bo
 
 
 def named_sets(paths: list[str] | None) -> dict[str, str]:
-    """Each path under its last name, or under the whole path where two would share one."""
+    """Name each set after its folder or file, or by its whole path if two would share a name."""
     places = [Path(path).absolute() for path in paths or []]
     names = [place.name if place.is_dir() else place.stem for place in places]
     return {
@@ -122,6 +122,7 @@ def add_table_output(parser: argparse.ArgumentParser) -> None:
 
 
 def emit(chunks: Iterable[pd.DataFrame], out: Path | None) -> None:
+    """Write a table to the file `out`, or without one as CSV to stdout."""
     if out:
         tables.write_table(chunks, out)
     else:
@@ -130,7 +131,7 @@ def emit(chunks: Iterable[pd.DataFrame], out: Path | None) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar on stderr, if that is a terminal."""
+    """Yield a progress callback that draws a bar on stderr, if that is a terminal."""
     with tqdm(disable=None, leave=False, delay=0.5, unit="") as bar:
 
         def report(stage: str, done: int, total: int) -> None:

@@ -43,6 +43,9 @@ def corrupt(pixels: Tensor, corruption: str, severity: float, seeds: Seeds = 0) 
         severity: From 0, which changes nothing, to 5.
         seeds: One for the batch, or one for each image.
 
+    Returns:
+        A uint8 tensor of the same shape.
+
     Example:
         >>> foggy = corrupt(pixels, "fog", 3)
     """

@@ -17,7 +17,7 @@ def root() -> Path | None:
 
 
 def allows(path: str | Path) -> bool:
-    """False if `path`, with its links followed, leaves both the root and the app's own files."""
+    """Return whether `path`, with its links followed, lies in the root or the app's own files."""
     if (stated := root()) is None:
         return True
     real = Path(os.path.realpath(path))
@@ -39,6 +39,6 @@ def check_visitors_may_name_paths() -> None:
 
 
 def check_may_list_paths(file: Path) -> None:
-    """The paths in an uploaded file are a visitor's word, like those typed into the app."""
+    """Refuse an uploaded list if visitors may not name server paths, since its rows name some."""
     if file.resolve().is_relative_to((workspace_root() / "studies").resolve()):
         check_visitors_may_name_paths()

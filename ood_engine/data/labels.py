@@ -22,7 +22,10 @@ class Labels(NamedTuple):
 
 
 def read(file: str, values: Any, classes: Sequence[str] = ()) -> Labels:
-    """Numbers stand for `classes`, if given. Blank and, with `classes`, -1 mean no label."""
+    """Return the class of each of `values`.
+
+    Numbers are positions in `classes`, if those are given, and -1 is then no label. Nor is a blank.
+    """
     codes, distinct = pd.factorize(values)
     names: list[str | None] = [_as_text(value) or None for value in distinct.tolist()]
     numbers = [int(name) for name in names if name and _is_whole_number(name)]

@@ -98,7 +98,7 @@ class _Index:
 
 
 def _key(parts: Sequence[str]) -> str:
-    """Lists may leave endings out, and Windows and macOS do not mind letter case."""
+    """Return a path without its ending or letter case, both of which lists may get wrong."""
     return names.composed(names.stem("/".join(parts))).casefold()
 
 

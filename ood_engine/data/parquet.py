@@ -34,7 +34,7 @@ class _Shard:
         self.column = next(iter(named + columns), None)
 
     def read(self, column: str, group: int | None = None) -> Any:
-        """One column, or one `struct.field`; None if there is none such."""
+        """Return one column or one `struct.field`, or None if there is none of that name."""
         groups = range(self.file.num_row_groups) if group is None else [group]
         table = self.file.read_row_groups(groups, [column], use_threads=False).flatten()
         return table.column(0) if table.num_columns else None

@@ -229,7 +229,7 @@ class Detector:
         return embeddings
 
     def judge(self, encoded: Encoded) -> pd.DataFrame:
-        """The score columns for images that `self.encoder` has encoded."""
+        """Return the score columns for images that `self.encoder` has encoded."""
         ok = encoded.ok
         scores, predictions = np.full(len(ok), np.nan), np.full(len(ok), None)
         if ok.any():

@@ -49,7 +49,7 @@ def audit(
 
 
 def misfit(features: torch.Tensor) -> np.ndarray:
-    """Each image's mean distance to its nearest others.
+    """Return each image's mean distance to its nearest others.
 
     Copies count once, and enough neighbours count that a few strays cannot vouch for each other.
     """

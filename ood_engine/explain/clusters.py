@@ -29,10 +29,10 @@ class Cluster(NamedTuple):
 def find_clusters(
     model: Model, flagged: np.ndarray, reference: np.ndarray, labels: Sequence[str]
 ) -> list[Cluster]:
-    """Largest first, from the features of `flagged` images and of a labelled `reference`.
+    """Return the clusters among the features of `flagged` images, the largest first.
 
-    On average, a cluster's images are at least as alike as two images of one known class. Images
-    with fewer than two such look-alikes belong to none.
+    On average, a cluster's images are at least as alike as two `reference` images of one class.
+    Images with fewer than two such look-alikes belong to none.
     """
     if len(flagged) < _SMALLEST:
         return []
@@ -53,7 +53,10 @@ def find_clusters(
 
 
 def _divide(points: Tensor, members: np.ndarray, limit: int) -> list[np.ndarray]:
-    """A classifier crowds all that it has not learnt into one corner, which would be one lump."""
+    """Split a cluster of more than `limit` images by k-means.
+
+    A classifier crowds all that it has not learnt into one corner, which would be one cluster.
+    """
     if len(members) <= limit:
         return [members]
     crowd = points[members].cpu().numpy()
@@ -63,7 +66,7 @@ def _divide(points: Tensor, members: np.ndarray, limit: int) -> list[np.ndarray]
 
 
 def _class_likeness(known: Tensor, labels: Sequence[str]) -> float:
-    """The similarity that three in four pairs of reference images of one class reach."""
+    """Return the similarity that three in four pairs of reference images of one class reach."""
     classes = np.unique(np.asarray(labels, object), return_inverse=True)[1]
     order = np.lexsort((np.random.default_rng(0).random(len(classes)), classes))
     same = classes[order[1:]] == classes[order[:-1]]
@@ -72,7 +75,10 @@ def _class_likeness(known: Tensor, labels: Sequence[str]) -> float:
 
 
 def _link(points: Tensor, likeness: float) -> np.ndarray:
-    """A cluster number for each point, or -1. Of many, a sample is linked and the rest join it."""
+    """Return a cluster number for each point, or -1 for none.
+
+    Of very many points a sample is clustered, and each other point joins its nearest cluster.
+    """
     shuffled = np.random.default_rng(0).permutation(len(points))
     linked, others = shuffled[:_MOST_LINKED], shuffled[_MOST_LINKED:]
     sample = points[linked]

@@ -34,7 +34,7 @@ class Explainer:
         self._reference = model.outputs(features)
 
     def neighbours(self, features: np.ndarray, count: int, but: int = -1) -> dict[int, float]:
-        """The cosine similarity of the nearest reference images, by row, `but` for one row."""
+        """Return the cosine similarity of the nearest reference images by row, except row `but`."""
         query = self._model.outputs(features[None]).unit
         similarities, rows = (
             top[0].tolist() for top in nearest(query, self._reference.unit, count + 1)
@@ -50,12 +50,12 @@ class Explainer:
         return {self._model.classes[n]: share for n, share in zip(numbers, shares, strict=True)}
 
     def uncertainty(self, features: np.ndarray) -> tuple[float, float]:
-        """The median (data, distributional) uncertainty of rows of `features`."""
+        """Return the median (data, distributional) uncertainty of rows of `features`."""
         split = split_uncertainty(self._model.outputs(features).logits)
         return float(split.data.median()), float(split.distributional.median())
 
     def pixels(self, item: Item) -> np.ndarray:
-        """Exactly what the network sees of an image."""
+        """Return exactly what the network sees of an image."""
         return self._encoder.preprocessing.pixels(content.load(item))
 
     def heat(self, item: Item, neighbours: Sequence[int], size: tuple[int, int]) -> np.ndarray:

@@ -52,7 +52,7 @@ class ToVerdict(nn.Module):
         self.p_values = torch.tensor(detector.calibration.p_values(np.append(known, np.inf)))
 
     def forward(self, features: Tensor, *for_heat: Tensor) -> tuple[Tensor, ...]:
-        """`for_heat` are the image's patches and the image itself, if the scorer has a heat map."""
+        """Return the outputs. `for_heat` are the patches and the image, if there is a heat map."""
         model, scorer, encoder = self.detector.model, self.detector.scorer, self.detector.encoder
         distances, heat = None, []
         if isinstance(encoder, DistanceEncoder):

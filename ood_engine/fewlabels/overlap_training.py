@@ -44,8 +44,11 @@ def train_overlap(
     seed: int = 0,
     progress: Progress = silent,
 ) -> OverlapTraining:
-    """`known` is what calibrated `base`: a separate set, or else its cross-fitted score of each
-    reference image, NaN for those that were not held out."""
+    """Train Overlap on the `marked` images, and calibrate it on the same images as `base`.
+
+    `known` is either the outputs of a separate calibration set, or the cross-fitted score by `base`
+    of each reference image, with NaN for those that were not held out.
+    """
     if not is_novel.any():
         raise UserError("Overlap needs at least one judged image that is marked as novel.")
     base_scores = known if isinstance(known, np.ndarray) else np.full(len(reference), np.nan)
@@ -95,7 +98,10 @@ def with_look_alikes(features: np.ndarray, labels: np.ndarray, marked: np.ndarra
 
 
 def _sample(reference: Reference, held_out: np.ndarray) -> tuple[np.ndarray, ...]:
-    """(rows, their look-alike groups, their folds): the held-out rows, and enough others."""
+    """Return the reference rows to train on, with their look-alike groups and their folds.
+
+    All held-out rows are among them.
+    """
 
     def draw() -> tuple[np.ndarray, ...]:
         shuffled = np.random.default_rng(0).permutation(len(reference))

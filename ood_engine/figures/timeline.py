@@ -46,7 +46,7 @@ def kinds(timeline: Timeline) -> go.Figure:
 
 
 def quality(timeline: Timeline) -> go.Figure:
-    """A picture may have two flaws, so these bars stand side by side."""
+    """Draw each batch's poor pictures, side by side since one picture may have two flaws."""
     table = timeline.table
     flaws = [flaw for flaw in timeline.history.flaws if table[flaw].any()]
     bars = [_bars(timeline, flaw, table[flaw].to_numpy(), _FLAW_COLOURS[flaw]) for flaw in flaws]

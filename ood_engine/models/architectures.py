@@ -129,7 +129,10 @@ class Architecture:
 
 
 def _refuse_paths(name: str, options: dict[str, Any]) -> None:
-    """A description may come from a stranger's file, and timm takes paths and addresses."""
+    """Refuse names and options that hold a path or an address.
+
+    timm would open those, and the description may come from a stranger's file.
+    """
     values = [v for o in options.values() for v in (o if isinstance(o, list) else [o])]
     if not re.fullmatch(r"[\w.-]+", name) or not all(isinstance(v, int | float) for v in values):
         raise UserError(f"{name!r} with {options} is not a plain architecture.")

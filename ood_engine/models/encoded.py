@@ -30,7 +30,7 @@ class Encoded:
         return [Skipped(item.name, error) for item, error in outcomes if error]
 
     def take(self, positions: np.ndarray) -> "Encoded":
-        """The items at `positions`, none of which may have an error."""
+        """Return the items at `positions`, none of which may have an error."""
         rows = (np.cumsum(self.ok) - 1)[positions]
         local = None if self.local is None else self.local[rows]
         kept = positions.tolist()
@@ -44,7 +44,7 @@ class Encoded:
         return self.take(np.flatnonzero(self.ok)) if any(self.errors) else self
 
     def distinct(self, without: Container[str] = ()) -> "Encoded":
-        """The first readable copy of each image whose digest is not among `without`."""
+        """Return the first readable copy of each image whose digest is not among `without`."""
         first: dict[str, int] = {}
         for position in np.flatnonzero(self.ok).tolist():
             if self.digests[position] not in without:

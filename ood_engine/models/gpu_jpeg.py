@@ -57,7 +57,10 @@ def decode_plain(
 
 
 def suitable_size(file: bytes, preprocessing: Preprocessing) -> tuple[int, int] | None:
-    """Only of a whole, upright, baseline RGB JPEG that the main decoder reads at full size."""
+    """Return the size of a JPEG that nvJPEG may decode, or else None.
+
+    It must be whole, upright, baseline and RGB, and the main decoder must read it at full size.
+    """
     if not (file.startswith(_START) and file.endswith(_END) and preprocessing.channels == 3):
         return None
     try:
@@ -70,8 +73,11 @@ def suitable_size(file: bytes, preprocessing: Preprocessing) -> tuple[int, int] 
 
 
 def _plain_size(file: bytes) -> tuple[int, int]:
-    """(0, 0) unless plain. Pillow parses a header in Python, which would starve the GPU of the
-    interpreter, so it is asked only about metadata that could turn the image."""
+    """Return the width and height of a plain JPEG, or (0, 0) for any other.
+
+    Pillow parses headers in Python, which is too slow to feed a GPU, so it is asked only about
+    metadata that could turn the image.
+    """
     at, has_metadata = 2, False
     while True:
         marker, length, bits, height, width, channels = struct.unpack_from(">HHBHHB", file, at)
@@ -103,7 +109,7 @@ def decode_batch(files: list[bytes], preprocessing: Preprocessing, device: torch
 
 
 def _rounded(pixels: Tensor) -> Tensor:
-    """As Pillow does after each axis."""
+    """Round to whole grey levels in place, as Pillow does after resizing each axis."""
     return pixels.add_(0.5).floor_().clamp_(0, 255)
 
 

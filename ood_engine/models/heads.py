@@ -124,7 +124,7 @@ class MlpHead(Head):
     @classmethod
     @torch.no_grad()
     def around(cls, linear: nn.Linear, features: Tensor) -> "MlpHead":
-        """A head for `features` that starts with exactly the logits of `linear`."""
+        """Return a head for `features` that starts with exactly the logits of `linear`."""
         head = cls(linear.in_features, linear.out_features).to(features.device)
         head.centre.copy_(features.mean(dim=0))
         head.spread.copy_((features - head.centre).square().mean().sqrt().clamp_min(1e-12))

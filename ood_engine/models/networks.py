@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 
 def small_convnet(channels: int = 1, width: int = 16, features: int = 128) -> nn.Module:
-    """The demo's ReLU network for 28 px images, small enough to fine-tune on a CPU."""
+    """Return the demo's ReLU network for 28 px images, small enough to fine-tune on a CPU."""
 
     def block(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
         convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)

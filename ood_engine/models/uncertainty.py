@@ -14,7 +14,7 @@ def energy(logits: Tensor, temperature: float = 1.0) -> Tensor:
 
 
 def dirichlet_entropy(logits: Tensor) -> Tensor:
-    """The differential entropy of Dirichlet(relu(z) + 1), in float64: its terms nearly cancel."""
+    """Return the entropy of Dirichlet(relu(z) + 1), in float64 as its terms cancel."""
     alpha = precise(logits).relu() + 1
     total = alpha.sum(dim=1)
     spread = (alpha - 1) * (alpha.digamma() - total.digamma()[:, None])

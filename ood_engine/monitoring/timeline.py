@@ -35,12 +35,17 @@ class Kind:
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Incoming images over time. `monitoring.follow.timeline` makes one.
+    """Incoming images over time. `timeline` makes one.
 
     Attributes:
         verdicts: Every count and rate comes from these.
         history: The batches, and the findings in them.
         clusters: Rows of flagged images that look alike, the largest cluster first.
+
+    Example:
+        >>> week = timeline(detector, judge(detector, incoming={"camera": "days/"}))
+        >>> print(week.headline())
+        >>> week.table[["batch", "images", "flagged"]]
     """
 
     verdicts: Verdicts
@@ -114,7 +119,7 @@ class Timeline:
 
     @property
     def findings(self) -> list[Finding]:
-        """Those that still go on come first, and of the others the latest."""
+        """What changed. Findings that still go on come first, and then the latest."""
         return sorted(
             self.history.findings, key=lambda f: 0 if f.is_ongoing else 1 / (1 + f.batches[-1])
         )

@@ -36,9 +36,9 @@ def umap_layout(
     most: int = MOST_FITTED,
     progress: Progress = silent,
 ) -> Layout:
-    """The first rows of `features` are the reference, and `labels` are their classes.
+    """Return the UMAP of `features`, whose first rows are the reference with the classes `labels`.
 
-    Of more than `most` images, a sample shapes the map. It favours high `scores`.
+    Of more than `most` images, only a sample shapes the map. It favours high `scores`.
     """
     if len(features) < _FEWEST:
         raise UserError(f"UMAP needs at least {_FEWEST} images. Use the linear view.")
@@ -59,8 +59,11 @@ def umap_layout(
 
 
 def choose_sample(count: int, scores: np.ndarray | None, most: int) -> np.ndarray:
-    """Ascending rows. The highest scores get a third of the places, so that rare strays keep
-    their own spot on the map; the rest are drawn at random."""
+    """Return at most `most` of `count` rows, in ascending order.
+
+    The highest scores get a third of the places, so that rare strays keep their own spot on the
+    map. The rest are drawn at random.
+    """
     order = np.random.default_rng(0).permutation(count)
     if scores is not None:
         unusual = np.argsort(-scores)[: min(most // 3, int(np.isfinite(scores).sum()))]
@@ -69,7 +72,10 @@ def choose_sample(count: int, scores: np.ndarray | None, most: int) -> np.ndarra
 
 
 def neighbour_graph(points: Tensor, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """(rows, distances) of unit `points`, each its own first neighbour, even among copies."""
+    """Return the rows and distances of the `k` nearest neighbours of unit-length `points`.
+
+    Each point is its own first neighbour, even if it has exact copies.
+    """
     similarities, rows = nearest(points, points, k)
     own = torch.arange(len(points), device=rows.device)[:, None]
     others = (rows == own).byte().argsort(dim=1, stable=True)[:, :-1]
@@ -88,7 +94,7 @@ def _embed(points: Tensor, neighbours: int, min_distance: float, progress: Progr
 
 
 def _clouds(xy: np.ndarray, labels: Sequence[str]) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The classes of three or more images, with the mean and covariance of each on the map."""
+    """Return the classes of three or more images, with each one's mean and covariance in 2-D."""
     names = np.asarray(labels, object)
     clouds = {name: xy[names == name] for name in sorted(set(labels))}
     clouds = {name: _without_strays(cloud) for name, cloud in clouds.items() if len(cloud) >= 3}
@@ -98,6 +104,6 @@ def _clouds(xy: np.ndarray, labels: Sequence[str]) -> tuple[list[str], np.ndarra
 
 
 def _without_strays(cloud: np.ndarray) -> np.ndarray:
-    """A few images among another class would stretch the ellipse across the map."""
+    """Drop the points far from a class's middle, which would stretch its ellipse across the map."""
     distances = np.linalg.norm(cloud - np.median(cloud, axis=0), axis=1)
     return cloud[distances <= _STRAY * np.median(distances)]

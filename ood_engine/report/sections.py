@@ -89,7 +89,7 @@ def batches(timeline: Timeline, detector: Detector) -> dict[str, Any]:
 
 
 def examples(verdicts: Verdicts, detector: Detector, seed: int) -> list[dict[str, Any]]:
-    """The examples are drawn at random, so that they neither flatter nor damn."""
+    """Return example images of each outcome, drawn at random so that they are typical."""
     flagged, incoming = verdicts.flagged, verdicts.incoming
     kinds = {
         "Unfamiliar, and caught": np.flatnonzero(verdicts.novel & flagged),
@@ -178,7 +178,10 @@ def clusters(
 def robustness(
     verdicts: Verdicts, detector: Detector, images: int | None, seed: int, progress: Progress
 ) -> dict[str, Any] | None:
-    """On `images` known images; by default as many as take about a minute."""
+    """Return the robustness section, measured on `images` known images, or None to leave it out.
+
+    By default it takes as many images as fit into about a minute.
+    """
     conditions = grid()
     if not detector.model.encoder.takes_images or images == 0 or not verdicts.known.any():
         return None

@@ -10,15 +10,18 @@ from ood_engine.corruptions.catalogue import Condition
 
 
 def own_method(notes: Mapping[str, Any]) -> str:
-    """The score that a model's training shaped: for a plain classifier, its softmax."""
+    """Return the score that a model's training shaped: for a plain classifier, its softmax."""
     return notes.get("method", "msp")
 
 
 def compare(
     tables: Mapping[str, pd.DataFrame], bases: Mapping[str, str | None], condition: Condition
 ) -> pd.DataFrame:
-    """By model: its row of `Sweep.table` under `condition`, its clean row as `clean_` columns,
-    and `base`, the model among them that it started from."""
+    """Return a row for each model, with its figures of `Sweep.table` under `condition`.
+
+    Its clean figures are in columns that start with `clean_`, and `base` names the model among
+    them that it was trained from.
+    """
     rows = {}
     for name, table in tables.items():
         there = (table.corruption == condition.corruption) & (table.severity == condition.severity)
@@ -29,7 +32,7 @@ def compare(
 
 
 def trades(models: pd.DataFrame) -> list[str]:
-    """A sentence for each model of `compare` that has a base."""
+    """Return a sentence for each model of `compare` that has a base."""
     sentences = []
     for name, model in models.dropna(subset="base").iterrows():
         base = models.loc[model.base]

@@ -84,8 +84,10 @@ def sweep(
 
 
 def _shortlist(detector: Detector, images: ImageSet, wanted: int, progress: Progress) -> ImageSet:
-    """The images up to the last that a sample will take, so that the others need not be encoded.
-    Those that will be left out stay in, to be reported."""
+    """Return only the images that a sample of `wanted` needs, so that no other is encoded.
+
+    Those that the figures will leave out stay in, to be reported.
+    """
     if len(images) <= wanted:
         return images
     digests = []

@@ -40,6 +40,19 @@ class Scorer:
     """Fit on a reference, then score. Higher always means more unusual.
 
     A subclass describes itself, implements `score`, and keeps what `learn` finds in `state`.
+    Defining it registers it under its `name`.
+
+    Args:
+        **chosen: Values for the numbers that the subclass lists in `options`.
+
+    Example:
+        >>> class Shortness(Scorer):
+        ...     name, title, paper = "short", "Short embedding", ""
+        ...     summary = "Unusual when the network responds weakly."
+        ...
+        ...     def score(self, outputs):
+        ...         return -outputs.embedding.norm(dim=1)
+        >>> Detector.fit("reference/", method="short")
     """
 
     name: ClassVar[str]
@@ -65,7 +78,7 @@ class Scorer:
 
     @classmethod
     def why_not(cls, reference: Reference) -> str | None:
-        """Why this scorer does not suit the model and reference, if it does not."""
+        """Return why this scorer does not suit the model and reference, or None if it does."""
         return next((need.otherwise for need in cls.needs if not need.met(reference)), None)
 
     def fit(self, reference: Reference) -> Self:
@@ -76,7 +89,7 @@ class Scorer:
         return self
 
     def refit(self, reference: Reference) -> Self:
-        """A copy with the same settings, fitted on `reference` once however often it is asked."""
+        """Return a cached copy that has the same settings and is fitted on `reference`."""
 
         def fit_copy() -> Any:
             other = copy.copy(self)
@@ -89,7 +102,7 @@ class Scorer:
 
     @torch.no_grad()
     def __call__(self, outputs: Outputs) -> Tensor:
-        """One float64 score for each row."""
+        """Return one float64 score for each row."""
         return outputs.shared(self, lambda: precise(self.score(outputs)))
 
     def encoder(self, base: Encoder) -> Encoder:
@@ -97,7 +110,7 @@ class Scorer:
         return base
 
     def learn(self, reference: Reference) -> Tensors:
-        """What `score` needs from the reference. Also fills the settings that are None."""
+        """Return the tensors that `score` needs, and fill in the settings that are None."""
         return {}
 
     def score(self, outputs: Outputs) -> Tensor:
@@ -112,7 +125,7 @@ class Scorer:
         return self.refit(fold.fitted_on)(fold.outputs).cpu().numpy()
 
     def explain(self) -> str:
-        """One plain sentence on this fitted scorer."""
+        """Return one plain sentence on this fitted scorer."""
         return self.summary
 
     def describe(self) -> dict[str, Any]:

@@ -13,7 +13,11 @@ SHRINKAGE = Option(None, "How far the covariance is pulled towards a sphere; by 
 
 
 def class_gaussians(reference: Reference, *, unit: bool, shrinkage: float | None) -> Tensors:
-    """`centre` and `whiten` map embeddings to where the covariance is I; `means` lie there."""
+    """Fit a Gaussian to each class, with one shared covariance.
+
+    `centre` and `whiten` map embeddings to a space in which that covariance is the identity, and
+    `means` are given in that space.
+    """
     points = reference.outputs.unit if unit else reference.outputs.embedding
     key = ("gaussians", unit, shrinkage)
     return reference.shared(key, lambda: fit(points, reference.labels, shrinkage))

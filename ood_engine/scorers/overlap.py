@@ -38,7 +38,10 @@ class Overlap(Scorer):
     def of(
         cls, base: Scorer, committee: Committee, tensors: Tensors, novel: int, fine: int
     ) -> "Overlap":
-        """`tensors` are the `centre` and `scale` of the inputs, and the `knots` of both scores."""
+        """Make one from its trained parts.
+
+        `tensors` are the `centre` and `scale` of the inputs, and the `knots` of both scores.
+        """
         scorer = cls()
         sizes = {"members": len(committee.members), "novel": novel, "fine": fine}
         scorer.settings = {"base": base.describe()} | sizes

@@ -44,7 +44,7 @@ class VirtualLogit(Scorer):
 
 
 def _main_axes(points: Tensor, dimensions: int) -> Tensor:
-    """The top eigenvectors of the second moment, from whichever side is smaller."""
+    """Return the top eigenvectors of the second moment, from whichever side is smaller."""
     few_points = len(points) < points.shape[1]
     moment = points @ points.T if few_points else points.T @ points
     axes = torch.linalg.eigh(precise(moment)).eigenvectors.flip(1)[:, :dimensions].to(points)

@@ -12,11 +12,11 @@ Evaluation = Mapping[str, Any]  # in the form that `evaluate` returns
 NOISE = 15  # the standard deviation, of 255, under which accuracy is measured
 ACCURACY, NOISY_ACCURACY = "accuracy", f"accuracy under noise (σ = {NOISE})"
 HIDDEN_CLASSES, HELD_OUT_OUTLIERS = "AUROC on hidden classes", "AUROC on held-out outliers"
-POINT = 0.01
+POINT = 0.01  # one percentage point
 
 
 class Change(NamedTuple):
-    """A share that ought to be high, before and after, as measured on a number of `images`."""
+    """One measure before and after training, on a number of `images`. Higher is better."""
 
     what: str
     before: float
@@ -29,12 +29,16 @@ class Change(NamedTuple):
 
     @property
     def is_loss(self) -> bool:
-        """Whether it fell by more than a point, be that by chance or not."""
+        """Whether it fell by more than one percentage point, even if that may be chance."""
         return self.gain < -POINT
 
     @property
     def direction(self) -> int:
-        """0 within a point, or within the largest standard error that so few images can have."""
+        """1 if it rose clearly, -1 if it fell clearly, and otherwise 0.
+
+        A clear change exceeds one percentage point, and the largest standard error that a share
+        of this many images can have.
+        """
         margin = max(POINT, 0.5 / self.images**0.5)
         return (self.gain > margin) - (self.gain < -margin)
 
@@ -80,7 +84,7 @@ def why_unchanged(tried: Sequence[Attempt]) -> str:
 def evaluated_changes(before: Evaluation, after: Evaluation) -> list[Change]:
     """Compare two evaluations, by one method on the same images.
 
-    Catches are compared at equal false alarms, or a lower threshold would pass for progress.
+    Detection is compared at equal false-alarm rates, so that a lower threshold is no gain.
     """
     changes = []
     if None not in (before.get("accuracy"), after.get("accuracy")):

@@ -42,7 +42,7 @@ def mount(
 
 
 def packed(values: Any, dtype: str) -> dict[str, str]:
-    """An array for `unpack` in lens.js, several times smaller and quicker than a JSON list."""
+    """Encode an array for `unpack` in lens.js. A JSON list would be several times larger."""
     return {
         "dtype": dtype,
         "base64": base64.b64encode(np.asarray(values, dtype).tobytes()).decode(),

@@ -9,7 +9,7 @@ _OPEN = "open_dialog"
 
 
 def offer(key: str, title: str, pressed: bool, draw: Callable[..., None], *args: Any) -> None:
-    """From the run in which its button is `pressed`, until it is dismissed or `finish`ed."""
+    """Show a dialog from the run in which its button is `pressed`, until it is closed."""
     if pressed:
         st.session_state[_OPEN] = key
     if st.session_state.get(_OPEN) == key:

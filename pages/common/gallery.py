@@ -24,7 +24,7 @@ def gallery(
     empty: str = "No images.",
     flagged: np.ndarray | None = None,
 ) -> None:
-    """`rows` of the analysis as pictures. With `one_row`, only as many as fit side by side.
+    """Draw `rows` of the analysis as pictures; with `one_row`, only as many as fit side by side.
 
     `flagged`, for each row of the analysis, replaces the verdicts that are drawn.
     """
@@ -45,7 +45,7 @@ def of_cards(
     empty: str = "No images.",
     **handlers: Callable[[int], object],
 ) -> int | None:
-    """Returns the position of the card that was just clicked, if any."""
+    """Draw a gallery of `cards`, and return the position of the one just clicked, if any."""
     layout = {"width": width, "pageSize": page_size, "oneRow": one_row, "empty": empty}
     return components.mount("gallery", {"cards": shown} | layout, key, ["open"], **handlers).open
 
@@ -68,7 +68,7 @@ def inspect(verdicts: StudyVerdicts, rows: np.ndarray, position: int, **more: st
 def cards(
     verdicts: StudyVerdicts, rows: np.ndarray, flagged: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """What `Cards` in pictures.js unpacks."""
+    """Return the data of `rows` in the form that `Cards` in pictures.js unpacks."""
     table = verdicts.rows
     labels, predictions = table.label.array, table.prediction.array
     sets = [key.name for key in verdicts.sets]

@@ -35,7 +35,7 @@ def umap_settings(verdicts: StudyVerdicts, *, adjustable: bool) -> Umap:
 def draw(
     verdicts: StudyVerdicts, job: Job[Layout], colouring: str, shown: np.ndarray, ellipses: bool
 ) -> None:
-    """The map of a finished `job`, with the rows that are `shown`."""
+    """Draw the map of a finished `job`, with the rows that are `shown`."""
     layout = job.result()
     groups = [g._replace(members=g.members & shown) for g in _groups(verdicts, colouring)]
 
@@ -55,7 +55,7 @@ def draw(
 
 
 def locate(verdicts: StudyVerdicts, row: int) -> None:
-    """A small map that points out one image: UMAP if that is ready, else the linear view."""
+    """Draw a small map that points out one image: UMAP if that is ready, else the linear view."""
     job = Job(state.study_id(), Umap.default(verdicts.analysis))
     if not job.done:
         job = Job(state.study_id(), LinearMap(verdicts.analysis.id))
@@ -68,13 +68,13 @@ def locate(verdicts: StudyVerdicts, row: int) -> None:
 
 
 def select(verdicts: StudyVerdicts, rows: np.ndarray, *, reveal: bool = False) -> None:
-    """With `reveal`, the page scrolls to the map."""
+    """Select `rows` on the map. With `reveal`, the page scrolls to it."""
     st.session_state.map_selection = (verdicts.analysis.id, rows)
     st.session_state.map_reveals = st.session_state.get("map_reveals", 0) + reveal
 
 
 def selected(verdicts: StudyVerdicts) -> np.ndarray:
-    """They stay selected when the threshold, the method or the view changes."""
+    """Return the selected rows, which outlast a change of threshold, method or view."""
     analysis_id, rows = st.session_state.get("map_selection", (None, None))
     return rows if analysis_id == verdicts.analysis.id else np.array([], int)
 

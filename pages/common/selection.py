@@ -22,7 +22,7 @@ def dialog(verdicts: StudyVerdicts, rows: np.ndarray) -> None:
 
 
 def panel(verdicts: StudyVerdicts, rows: np.ndarray, clear: Callable[[], None]) -> None:
-    """A counter, the review buttons and a gallery."""
+    """Draw a count of `rows`, the review buttons and a gallery."""
     with st.container(horizontal=True, vertical_alignment="center"):
         flagged = int(verdicts.flagged[rows].sum())
         counter = f"**{len(rows):,} of {len(verdicts.rows):,}**, {flagged:,} flagged"
@@ -35,7 +35,7 @@ def panel(verdicts: StudyVerdicts, rows: np.ndarray, clear: Callable[[], None]) 
 
 
 def downloads(verdicts: StudyVerdicts, rows: np.ndarray, key: str) -> None:
-    """Each file is made only when its button is pressed. `key` starts its name."""
+    """Offer `rows` as files, each made only when asked for. Their names start with `key`."""
     results = StudyTimeline(state.study(), verdicts)
     marks = results.study.marks
     files = {

@@ -15,7 +15,7 @@ from pages.common import state
 
 
 def draw() -> None:
-    """Also starts the analysis of the chosen model, whichever page is open."""
+    """Draw the sidebar, and start the analysis of the chosen model, whichever page is open."""
     names = store.list_studies()
     with st.sidebar:
         listed = dict(sorted(names.items(), key=lambda entry: entry[1].casefold()))

@@ -18,7 +18,7 @@ def staged(
     files: Sequence[UploadedFile] = (),
     save: Callable[[Study, list[Upload]], list[Path]] = uploads.store_images,
 ) -> list[Path]:
-    """Where `files` are stored. What the form held before is deleted, unless it was added."""
+    """Store `files`, and return their paths. The form's earlier ones go, unless they were added."""
     key, identity = f"staged-{form}-{study.id}", [file.file_id for file in files]
     held, paths = st.session_state.get(key, ([], []))
     if held != identity or not all(path.exists() for path in paths):
@@ -30,7 +30,7 @@ def staged(
 
 
 def turn(study: Study, form: str) -> str:
-    """A part for widget keys, which `clear` changes to empty the widgets."""
+    """Return a part for the keys of a form's widgets. `clear` changes it, which empties them."""
     return f"{form}-{study.id}-{st.session_state.get(f'turn-{form}', 0)}"
 
 

@@ -17,7 +17,7 @@ from pages.common import state, waiting
 
 
 def so_far(plan: Plan, title: str) -> Plan | None:
-    """The largest sample of `plan` that is done. Shows the progress of the rest, or its price."""
+    """Return the largest finished sample of `plan`. Show progress, or a button, for the rest."""
     if not timed(plan.verdicts):
         return None
     # Once asked for, a sweep is cached, so another method need not ask again.
@@ -65,7 +65,7 @@ def verdicts_of(model_id: str, method: str | None) -> StudyVerdicts | None:
 
 
 def _watch(job: Job[Any], title: str, patience: float) -> bool:
-    """Waits up to `patience` seconds first, so that the page does not jump for a short job."""
+    """Do as `waiting.watch`, after up to `patience` seconds, so that a short job shows no bar."""
     until = time.monotonic() + patience
     runner.start(job)
     while job.status.active and time.monotonic() < until:

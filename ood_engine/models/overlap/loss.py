@@ -26,7 +26,7 @@ class Densities(NamedTuple):
         return (self.anomalies - self.unlabelled).sign().diff().nonzero()[:, 0]
 
     def weights(self, crossings: Tensor) -> tuple[Tensor, Tensor]:
-        """The trapezoid rule for each density's wrong side, averaged over `crossings`."""
+        """Return the trapezoid rule for each density's wrong side, averaged over `crossings`."""
         positions = torch.arange(_POINTS, device=self.grid.device)
         if len(crossings):
             sides = positions > crossings[:, None], positions < crossings[:, None]
@@ -63,7 +63,10 @@ def overlap_loss(
     bandwidth: float = 1.0,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Of several crossings, `generator` picks one; without it the loss is their mean."""
+    """Return the area on the wrong side of the point where the two densities cross.
+
+    If they cross several times, `generator` picks one crossing. Without it the areas are averaged.
+    """
     found = densities(unlabelled, anomalies, bandwidth)
     crossings = found.crossings
     if generator is not None and len(crossings) > 1:

@@ -27,7 +27,7 @@ class Ranker(nn.Module):
         return self.normalise(self.last(self.body(rows)))
 
     def loss(self, unlabelled: Tensor, anomalies: Tensor) -> Tensor:
-        """On two groups of the same size, which share one forward pass."""
+        """Return the loss on two groups of the same size, which share one forward pass."""
         plain, odd = self(torch.cat([unlabelled, anomalies])).chunk(2)
         if self.settings.loss == "ordinal":
             # A linear layer on two joined embeddings is the sum of a term for each.
@@ -44,6 +44,10 @@ class Ranker(nn.Module):
 
     @torch.no_grad()
     def score(self, rows: Tensor) -> Tensor:
-        """The ordinal score pairs a row with fixed others, which adds the same to every row."""
+        """Return a score for each row.
+
+        The ordinal loss scores pairs, but a fixed partner adds the same to every row, so none is
+        used.
+        """
         scores = torch.cat([self(chunk).sum(dim=1) for chunk in rows.split(_ROWS_AT_ONCE)])
         return scores.abs() if self.settings.loss in ("minus", "inverse") else scores

@@ -15,7 +15,7 @@ def inverse(unlabelled: Tensor, anomalies: Tensor) -> Tensor:
 
 
 def hinge(unlabelled: Tensor, anomalies: Tensor) -> Tensor:
-    """The groups are paired by position."""
+    """Ask each anomaly to outscore the unlabelled row at its position by the margin."""
     return (_MARGIN - (anomalies - unlabelled)).relu().mean()
 
 

@@ -39,7 +39,7 @@ class Settings:
 
 
 def recommended(network: str = "mlp", loss: str = "overlap") -> Settings:
-    """A fixed number of steps, so that a fit takes as long for any number of rows."""
+    """Return settings with a fixed number of steps, so that any number of rows takes as long."""
     if (network, loss) == ("mlp", "overlap"):
         return Settings()
     settings = published(network, loss).but(epochs=15, steps=10, patience=None)
@@ -47,7 +47,7 @@ def recommended(network: str = "mlp", loss: str = "overlap") -> Settings:
 
 
 def published(network: str = "mlp", loss: str = "overlap") -> Settings:
-    """The settings of the paper's code, which trains the rival losses with RMSprop."""
+    """Return the settings of the paper's code, which trains the rival losses with RMSprop."""
     settings = Settings(network, loss, "sgd", rate=1e-3, decay=0.01, epochs=20, steps=None)
     if loss != "overlap":
         settings = settings.but(optimiser="rmsprop")

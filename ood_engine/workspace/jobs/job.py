@@ -223,5 +223,5 @@ def _loaded(file: Path, kind: type, written: int) -> object:
 
 
 def forget_results() -> None:
-    """Let go of the results held in memory. Windows cannot delete the files that they map."""
+    """Let go of the results held in memory, and so of the files that they map."""
     _loaded.cache_clear()

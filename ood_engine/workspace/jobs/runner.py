@@ -156,7 +156,7 @@ def _app_lock(root: Path) -> str:
 
 
 def _count_attempt(job: Job[Any]) -> None:
-    """A job whose worker was killed goes on by itself, but not for ever."""
+    """Count a start of the job, and give up on one whose worker has been killed too often."""
     with (job.folder / "attempts").open("ab") as attempts:
         if attempts.tell() >= _MOST_ATTEMPTS:
             raise UserError("The work was cut off several times, perhaps for lack of memory.")

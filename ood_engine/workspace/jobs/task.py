@@ -44,7 +44,7 @@ class Task(Generic[R]):
 
     @classmethod
     def version(cls) -> str:
-        """Results of another version are not used. By default it follows the engine's code."""
+        """Return the version that a stored result must have. By default it follows the code."""
         return " ".join([_engine_version(), *(os.environ.get(name, "") for name in _SETTINGS)])
 
     @property

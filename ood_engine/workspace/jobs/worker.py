@@ -54,7 +54,10 @@ def _enforce_cancel(job: Job[Any], ended: threading.Event) -> None:
 
 
 def _exit_with_app(app_lock: str) -> None:
-    """Waiting on a pipe instead would make importing NumPy hang on Windows."""
+    """End this process once the app has let go of its lock.
+
+    Waiting on a pipe instead would make importing NumPy hang on Windows.
+    """
     with FileLock(app_lock).acquire(poll_interval=0.2):
         pass
     with contextlib.suppress(OSError):

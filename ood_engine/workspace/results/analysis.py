@@ -86,7 +86,10 @@ class Analysis(ImageTable):
 
     @staticmethod
     def open(job_id: str, names: Mapping[str, str] | None = None, overlap: str = "") -> "Analysis":
-        """`names` are those of the sets, by id. `overlap` is a finished `TrainOverlap` job's id."""
+        """Return the analysis of a finished job, which callers share.
+
+        `names` are those of the sets, by id. `overlap` is the id of a finished `TrainOverlap` job.
+        """
         return _opened(job_id, tuple((names or {}).items()), overlap)
 
     @property

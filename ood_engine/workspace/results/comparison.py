@@ -29,7 +29,7 @@ class Comparison:
     methods: dict[Contender, Method]
     known: np.ndarray
     novel: dict[str, np.ndarray]  # masks by set name, with ALL_NOVEL first if there are several
-    table: pd.DataFrame  # of `compare`
+    table: pd.DataFrame  # as `stats.bootstrap.compare` returns it
 
     def flagged(self, contender: Contender, rate: float) -> np.ndarray:
         calibration = self.methods[contender].calibration
@@ -39,7 +39,7 @@ class Comparison:
         return self.scores[contender][self.known], self.scores[contender][self.novel[novel_set]]
 
     def ranking(self, novel_set: str, rate: float) -> pd.DataFrame:
-        """The table's rows for one set, with what each contender does at `rate`."""
+        """Return the table's rows for one set, with what each contender does at `rate`."""
         table = self.table[self.table.set == novel_set].reset_index(drop=True)
         flags = [self.flagged(contender, rate) for contender in table.contender]
         return table.assign(
@@ -104,7 +104,7 @@ def like_for_like(each: Sequence[StudyVerdicts], method: str) -> list[StudyVerdi
 
 
 def _rows_of(first: Analysis, other: Analysis) -> np.ndarray:
-    """For each row of `first` the same image's row in `other`, or -1."""
+    """Return for each row of `first` the row of the same image in `other`, or -1."""
     if other.rows.id.equals(first.rows.id):
         return np.arange(len(first.rows))
     ids = other.rows.id.drop_duplicates()

@@ -41,7 +41,10 @@ class Current:
         return None
 
     def start(self) -> None:
-        """The chosen model goes first: other analyses wait until a page asks for them again."""
+        """Start the analysis, and then Overlap's training.
+
+        The chosen model goes first: other analyses wait until a page asks for them again.
+        """
         job = self.analysing
         if self.model_id in (None, self.study.model_id) and (not job.exists or job.is_aside):
             runner.set_aside_others(job)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def plain_name(name: str) -> str:
-    """Safe as a file name, and in a shell line."""
+    """Return `name` in a form that is safe as a file name and in a shell line."""
     return re.sub(r"[^\w.-]+", "_", name)[-100:].lstrip(".-") or "file"
 
 
@@ -38,7 +38,7 @@ def parquet(table: pd.DataFrame) -> bytes:
 
 
 def images_zip(analysis: Analysis, rows: np.ndarray) -> bytes:
-    """The original files, numbered in the order of `rows`, with a list of any that are gone."""
+    """Return a zip of the original files, numbered in order, that lists any which are gone."""
     items, digits = analysis.items(rows), len(str(len(rows)))
     names = [
         f"{position:0{digits}}_{plain_name(PurePosixPath(item.name).name)}"

@@ -71,7 +71,7 @@ class Explanation:
         return self._explainer.top_classes(self._features)
 
     def uncertainties(self) -> dict[str, tuple[float, float]]:
-        """(data, distributional), of this image and, to compare with, of typical ones."""
+        """Return the (data, distributional) uncertainty of this image and of typical ones."""
         verdicts = self.verdicts
         known = "typical known" if verdicts.known.any() else "typical reference"
         peers = {
@@ -108,7 +108,7 @@ class Inspection(Explanation):
         self.neighbours = self._view.neighbours
 
     def p_values(self) -> dict[str, float]:
-        """By the title of each method. A reference image has none unless it was held out."""
+        """Return its p-value by each method's title. A reference image has none unless held out."""
         found = {
             method.title: float(method.calibration.p_values(method.scores[self.row]))
             for method in self._analysis.methods.values()
@@ -138,7 +138,7 @@ class Inspection(Explanation):
         return self._view.readings
 
     def diagnosis(self) -> tuple[str, str]:
-        """Poor picture or something new: a heading, and the reason."""
+        """Say whether it is a poor picture or something new, as a heading and a reason."""
         flaws = " and ".join(reading.flaw for reading in self.readings if reading.flaw)
         flagged = self.verdicts.flagged[self.row]
         if not flaws:

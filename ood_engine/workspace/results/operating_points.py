@@ -16,7 +16,7 @@ RATES = np.round(
 
 
 def operating_points(verdicts: Verdicts) -> list[dict[str, Any]]:
-    """A stop for each false-alarm rate on offer, strictest first."""
+    """Return a stop for each false-alarm rate on offer, strictest first."""
     calibration = verdicts.calibration
     rates = np.union1d(RATES[calibration.lowest_rate <= RATES], [verdicts.false_alarm])
     thresholds = np.array([calibration.threshold(rate) for rate in rates])

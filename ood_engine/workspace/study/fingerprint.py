@@ -18,7 +18,10 @@ _taken: dict[tuple[str, str], tuple[float, str]] = {}
 
 
 def fingerprint(source: str | Selection, since: float) -> str:
-    """Walking a large folder takes a moment, so a result taken after `since` is reused."""
+    """Return a text that changes whenever the files of `source` do.
+
+    Walking a large folder takes a moment, so a result that was taken after `since` is reused.
+    """
     path = locate(source)
     if not confine.allows(path):
         return confine.OUTSIDE

@@ -18,7 +18,10 @@ Picked = list[list[Any]]  # version 1 named the files of added images, and kept 
 
 
 def from_version_1(folder: Path, read: Reader) -> Study:
-    """The old files are only read, so a migration that is cut off simply starts again."""
+    """Return the study in a folder of format 1.
+
+    The old files are only read, so a migration that is cut off simply starts again.
+    """
 
     def beside(name: str, default: Any) -> Any:
         try:
@@ -72,7 +75,7 @@ def _as_it_was(spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def _set(study: Study, old: dict[str, Any], steps: list[tuple[Step, Picked]]) -> StudySet:
-    """Each addition that can still be undone becomes a source of its own."""
+    """Convert a set. Each addition that can still be undone becomes a source of its own."""
     role = Role(old["role"])
     sources = [SetSource(Path(path).name, Files(path)) for path in old["sources"]]
     remaining = dict.fromkeys(map(tuple, old["picked"]))

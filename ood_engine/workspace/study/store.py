@@ -150,7 +150,7 @@ def _own(study: Study, paths: Iterable[str | Path]) -> set[Path]:
 
 
 def _moved(saved: Any, old: str | None) -> Any:
-    """Uploads go along when a workspace is moved or copied."""
+    """Rewrite the paths into the workspace at `old`, if it has since been moved or copied."""
     if old in (None, str(workspace_root())):
         return saved
     was, now = (json.dumps(f"{root}{os.sep}")[:-1] for root in (old, workspace_root()))

@@ -125,7 +125,7 @@ class Study:
         return {model.id: model.name for model in self.models}
 
     def look_for(self, looking_for: str) -> None:
-        """Answering the question also ends any choice of a method, which would overrule it."""
+        """Set what to look for, and drop any choice of a method, which would overrule that."""
         self.looking_for, self.method = check_aim(looking_for), ""
 
     def add_set(self, name: str, role: Role) -> StudySet:
@@ -134,7 +134,7 @@ class Study:
         return added
 
     def add_source(self, role: Role, path: str, name: str = "") -> SetSource:
-        """Novel and incoming sources each become a set. The other roles have one set each."""
+        """Add images. Novel and incoming ones become a new set, and others join their role's."""
         for each in self.with_role(role):
             if any(_is_same(path, source.files.path) for source in each.sources):
                 raise UserError(f"These images are in the study already, in the set {each.name}.")
@@ -149,7 +149,7 @@ class Study:
         self.sets.remove(self.find_set(set_id))
 
     def remove_source(self, source_id: str) -> None:
-        """A set goes with its last source."""
+        """Remove a source, and its set too if it was the last one there."""
         source = _find(self.sources, source_id, "source")
         for each in self.sets:
             each.sources = [other for other in each.sources if other is not source]

@@ -35,7 +35,10 @@ class Upload(NamedTuple):
 
 
 def store_images(study: Study, uploads: Sequence[Upload]) -> list[Path]:
-    """Sources for a set: each zip or array file, a folder of Parquet files, a zip of all else."""
+    """Store uploads, and return the sources that they make.
+
+    Each zip or array file is one. Parquet shards share a folder, and all other files a zip.
+    """
     has_images = any(upload.suffix in IMAGE_SUFFIXES for upload in uploads)
     whole: list[Upload] = []
     shards: list[Upload] = []

@@ -41,7 +41,7 @@ class Umap(Task[Layout]):
 
     @classmethod
     def default(cls, analysis: Analysis) -> "Umap":
-        """UMAP's usual settings would shrink the classes of a small study to specks."""
+        """Return the default map. UMAP's usual settings would shrink a small study to specks."""
         is_small = len(analysis.rows) < _FEW_IMAGES
         return cls(analysis.id, 30, 0.8) if is_small else cls(analysis.id, 15, 0.1)
 

@@ -47,7 +47,7 @@ class Swept:
     file: Path
 
     def at(self, threshold: float) -> Sweep:
-        """Scores are stored, not verdicts, so another rate needs no new sweep."""
+        """Return the sweep under `threshold`. It stores scores, so any rate will do."""
         return Sweep.load(self.file, threshold)
 
 

@@ -112,7 +112,7 @@ def parsed(typed: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def _numbers(name: str, typed: str) -> list[float]:
-    """Lists pasted from Python are taken as they are."""
+    """Parse none, one or three numbers, which may be a list pasted from Python."""
     parts = re.split(r"[\s,;()\[\]]+", typed)
     try:
         numbers = [float(part) for part in parts if part]

@@ -32,7 +32,7 @@ def _clear_class() -> None:
 
 
 def draw(verdicts: StudyVerdicts, timeline: Timeline | None) -> None:
-    """With a `timeline`, its finding is the headline wherever the threshold lies."""
+    """Draw the view. With a `timeline`, its finding is the headline at every threshold."""
     order = verdicts.most_unusual_first(verdicts.counted)
     stops = operating_points(verdicts)
     if timeline:

@@ -64,7 +64,7 @@ def _panel(name: str, response: Response, false_alarm: float) -> dict[str, Any]:
 
 
 def _pictures(found: Equivalents) -> list[list[dict[str, str]]]:
-    """For each direction and stop: the image, and its change from the outlier, made visible."""
+    """Return for each direction and stop the image, and its amplified change from the outlier."""
 
     def frame(at: tuple[int, int]) -> dict[str, str]:
         change = found.images[at] - found.images[0, 0]

@@ -54,7 +54,7 @@ def show() -> None:
 
 
 def _suggestions(verdicts: StudyVerdicts, unmarked: np.ndarray, marked: np.ndarray) -> None:
-    """They stay in place while they are being marked."""
+    """Draw the images to mark next. They stay in place while they are being marked."""
     made_for = verdicts.method.id
     kept_for, rows = st.session_state.get(state.key("suggested"), (None, np.empty(0, int)))
     if kept_for != made_for:

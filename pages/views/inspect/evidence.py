@@ -25,7 +25,7 @@ _OUTLINE = (
 
 
 def of(verdicts: StudyVerdicts, row: int) -> "Inspection":
-    """It loads PyTorch, so a page draws all else first."""
+    """Return the inspection of a row. This loads PyTorch, so a page should draw all else first."""
     from ood_engine.workspace.results.inspection import Inspection
 
     return Inspection(verdicts, row)
@@ -34,7 +34,7 @@ def of(verdicts: StudyVerdicts, row: int) -> "Inspection":
 def image_panels(
     verdicts: StudyVerdicts, row: int, inspection: "Inspection | None", heat: bool
 ) -> None:
-    """The original, what the model saw and the heat map, as far as they are known yet."""
+    """Draw the original, what the model saw and the heat map, as far as they are known yet."""
     picture = f"/lens/picture/{verdicts.analysis.id}/{row}"
     sources = [f"{picture}?size=large", "", ""]
     captions = ["The original", "What the model saw", "Regions least like its nearest known images"]

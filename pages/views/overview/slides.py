@@ -58,7 +58,7 @@ def suspects(verdicts: StudyVerdicts) -> np.ndarray:
 
 
 def _pictures(verdicts: StudyVerdicts, rows: np.ndarray, key: str, width: int = 140) -> None:
-    """A row of pictures that does not yet give the verdicts away."""
+    """Draw a row of pictures that does not yet give the verdicts away."""
     unmarked = np.zeros_like(verdicts.flagged)
     gallery.gallery(verdicts, rows, key, width=width, one_row=True, flagged=unmarked)
 

@@ -51,7 +51,7 @@ def draw(verdicts: StudyVerdicts, images: int) -> None:
 
 
 def in_brief() -> None:
-    """The chart alone, for the demo's models that learnt from outliers."""
+    """Draw the chart alone, for the demo's models that learnt from outliers."""
     _chart(_outlier_models(), True, USUAL_NOISE, DEFAULT_IMAGES, plainly=True)
 
 

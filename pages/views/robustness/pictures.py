@@ -15,7 +15,7 @@ _STRIP_KNOWN, _STRIP_NOVEL = 5, 3
 
 
 def strip(plan: Plan, stops: list[Condition], at: int, on_slide: Callable[[int], None]) -> None:
-    """A few images under a slider over `stops`."""
+    """Draw a few images under a slider over `stops`."""
     known = min(len(plan.known), _STRIP_KNOWN + max(_STRIP_NOVEL - len(plan.novel), 0))
     novel = len(plan.known) + np.arange(min(len(plan.novel), _STRIP_NOVEL))
     positions = np.concatenate([np.arange(known), novel])
@@ -37,7 +37,7 @@ def strip(plan: Plan, stops: list[Condition], at: int, on_slide: Callable[[int],
 
 
 def cell(plan: Plan, condition: Condition) -> None:
-    """The images of one cell of the heat map, by what went wrong."""
+    """Draw the images of one cell of the heat map, by what went wrong."""
     sweep = plan.sweep
     flagged = sweep.known(condition)["score"] > sweep.threshold
     missed = sweep.novel(condition)["score"] <= sweep.threshold
@@ -75,7 +75,7 @@ def _open(plan: Plan, condition: Condition, positions: np.ndarray, clicked: int 
 
 
 def _cards(plan: Plan, condition: Condition, positions: np.ndarray) -> dict[str, Any]:
-    """The usual cards, with the pictures and verdicts of `condition`."""
+    """Return the usual cards, with the pictures and verdicts of `condition`."""
     sweep, analysis, rows = plan.sweep, plan.verdicts.analysis, _rows(plan, positions)
     outcomes = sweep.outcomes[sweep.key(condition)][positions]
     kinds = np.where(analysis.in_role(Role.KNOWN)[rows], "", "novel: ").astype(object)

@@ -101,7 +101,7 @@ def _with_head(progress: Progress, files: ModelFiles, sets: Sets) -> Model:
 
 
 def _layers(asked: str, models: list[Model]) -> str:
-    """Automatic is all layers where that is quick, and otherwise the head."""
+    """Return the layers to perturb. "auto" is all of them if that is quick, and else the head."""
     encoders = [model.encoder.for_images() for model in models if model.encoder.takes_images]
     if len(encoders) < len(models):
         return "head"
@@ -112,7 +112,7 @@ def _layers(asked: str, models: list[Model]) -> str:
 def _outliers(
     progress: Progress, model: Model, sets: Sets, layers: str, as_pixels: bool
 ) -> tuple[Tensor, list[str]]:
-    """A sample with its names: a small one if each frame runs a large network on a CPU."""
+    """Return a sample of outliers and their names. It is small for a large network on a CPU."""
     encoder = model.encoder
     count = min(_MOST_OUTLIERS, inputs.affordable(encoder, 12 if layers == "head" else 2))
     if not sets.outliers:

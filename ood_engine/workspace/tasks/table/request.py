@@ -27,7 +27,7 @@ def read_rows(spec: TableSpec) -> pd.DataFrame:
 
 
 def replace_table(study: Study, upload: uploads.Upload | None) -> None:
-    """Without an upload, go back to the example. A file that cannot be read replaces nothing."""
+    """Open an uploaded table, or without one the example. An unreadable file replaces nothing."""
     new = TableSpec(upload and str(uploads.store_file(study, upload)))
     try:
         read_rows(new)
@@ -76,7 +76,7 @@ class CompareLosses(Task[LossComparison]):
 
     @classmethod
     def of(cls, spec: TableSpec) -> "CompareLosses":
-        """It tries every loss on one network, whichever of them are chosen."""
+        """Return the task for a table. It is the same whichever network and loss are chosen."""
         return cls(dataclasses.replace(spec, network="mlp", loss="overlap"))
 
     @property
