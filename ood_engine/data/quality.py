@@ -39,7 +39,8 @@ MEASURES = len(_FLAWS)
 _IS_TOO_LITTLE = np.array([is_too_little for _, is_too_little in _FLAWS.values()])
 _USUAL, _MOST = (0.01, 0.99), (0.1, 0.9)
 # How far beyond the usual range a flaw begins: a factor, and for "too much" also grey levels.
-_MARGIN, _LEVELS = 1.2, 1.5
+# Nobody sees a black that is a few levels lighter.
+_MARGIN, _LEVELS = 1.2, np.array([0, 6, 0, 1.5])
 _CURVATURE = np.outer([1, -2, 1], [1, -2, 1]) / 6  # Immerkær's (1996) noise filter
 _SPOIL: dict[str, Callable[[np.ndarray, float], np.ndarray]] = {
     "Highlights": lambda pixels, level: pixels * (1 - level),

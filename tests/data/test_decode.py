@@ -47,7 +47,7 @@ COLOUR = {
     "progressive jpeg": lambda: encoded(PLAIN, "JPEG", quality=95, progressive=True),
     "cmyk jpeg": lambda: encoded(Image.fromarray(PLAIN).convert("CMYK"), "JPEG", quality=95),
     "jpeg with broken exif": lambda: encoded(PLAIN, "JPEG", quality=95, exif=b"Exif\0\0II*\0\xff"),
-    "palette png": lambda: encoded(Image.fromarray(PLAIN).quantize(256)),
+    "palette png": lambda: encoded(Image.fromarray(PLAIN).quantize(256, Image.Quantize.MEDIANCUT)),
     "opaque rgba png": lambda: encoded(Image.fromarray(PLAIN).convert("RGBA")),
     "png with a long note": with_long_note,
     "16-bit png": lambda: png16(WIDE),
@@ -132,7 +132,7 @@ def test_colours_under_transparency_stay_hidden(kind):
     if kind == "deep":
         raw = cv2.imencode(".png", pixels[..., [2, 1, 0, 3]].astype(np.uint16) * 257)[1].tobytes()
     elif kind == "palette":
-        indexed = Image.fromarray(pixels[..., :3]).quantize(256)
+        indexed = Image.fromarray(pixels[..., :3]).quantize(256, Image.Quantize.MEDIANCUT)
         raw = encoded(indexed, transparency=indexed.getpixel((0, 0)))
     else:
         raw = encoded(pixels, kind, lossless=True, exact=True)

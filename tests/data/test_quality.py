@@ -44,3 +44,10 @@ def test_noise_is_estimated_in_grey_levels():
 
 def test_a_black_picture_is_dark(standard):
     assert "dark" in standard.flaws(np.zeros((48, 48, 3), np.uint8))
+
+
+def test_a_black_that_is_a_few_levels_lighter_is_not_washed_out():
+    on_black = np.pad(np.full((20, 20, 1), 200.0), [(14, 14), (14, 14), (0, 0)])
+    standard = Standard([measure(on_black)] * 10)
+    assert standard.flaws(on_black + 4) == []
+    assert standard.flaws(on_black + 40) == ["washed out"]
