@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -105,7 +104,7 @@ class Model:
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        bundle.write(Path(path), "model", {"model": self.describe()}, self.tensors())
+        bundle.write(locate(path), "model", {"model": self.describe()}, self.tensors())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":

@@ -113,7 +113,10 @@ class Timeline:
         cells = {
             "batch": np.array([*self.batches.names, None])[self.batches.of_row[rows]],
             "kind": kinds[rows],
-            "quality": np.where(is_measured, np.array([n or "sound" for n in named], object), None),
+            "quality": [
+                (flaw or "sound") if is_known else None
+                for flaw, is_known in zip(named, is_measured, strict=True)
+            ],
         }
         return pd.DataFrame(cells, index=rows, dtype="string")
 

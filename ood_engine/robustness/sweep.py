@@ -2,7 +2,8 @@
 
 import itertools
 import logging
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from ood_engine.common.progress import Progress, silent
 from ood_engine.corruptions.catalogue import Condition, grid
 from ood_engine.data import content
 from ood_engine.data.items import ImageSet
-from ood_engine.data.sources import Source, require_images
+from ood_engine.data.sources import Location, Source, require_images
 from ood_engine.detector import Detector
 from ood_engine.errors import UserError
 from ood_engine.evaluation import encoded_rows, judge
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 def sweep(
     detector: Detector,
     known: Source,
-    novel: Iterable[Source] = (),
+    novel: Iterable[Source] | Mapping[str, Source] | Location = (),
     conditions: Sequence[Condition] | None = None,
     images: int = DEFAULT_IMAGES,
     *,
@@ -41,7 +42,7 @@ def sweep(
     Args:
         detector: The detector to measure.
         known: Images of the known classes.
-        novel: Sets of images that ought to be flagged.
+        novel: Images that ought to be flagged: one path, or several sets in a list or by name.
         conditions: The corruptions and their severities; by default all.
         images: At most so many known images are damaged, and as many novel ones.
         seed: For the damage.
@@ -61,8 +62,10 @@ def sweep(
     def shortlist(source: Source, name: str) -> ImageSet:
         return _shortlist(detector, require_images(source, name), images, progress)
 
-    names = {f"novel set {number}": source for number, source in enumerate(novel, start=1)}
-    others = {name: shortlist(source, name) for name, source in names.items()}
+    if not isinstance(novel, Mapping):
+        sources = [novel] if isinstance(novel, str | os.PathLike) else novel
+        novel = {f"novel set {number}": source for number, source in enumerate(sources, start=1)}
+    others = {name: shortlist(source, name) for name, source in novel.items()}
     verdicts = judge(detector, shortlist(known, "the known set"), others, progress=progress)
 
     def sampled(mask: np.ndarray) -> Encoded:

@@ -55,7 +55,9 @@ def scenes_within(points: np.ndarray, radius: float) -> np.ndarray:
     return fcluster(tree(points), radius, "distance") - 1
 
 
-def excess(in_batch: np.ndarray | float, in_known: np.ndarray | float, share: float) -> np.ndarray:
+def excess(
+    in_batch: np.ndarray | float, in_known: np.ndarray | float, share: np.ndarray | float
+) -> np.ndarray:
     """Return the evidence that too many of some scenes are the batch's, which has `share` of all.
 
     This is the binomial tail, in the form that also takes parts of votes.

@@ -138,3 +138,9 @@ def test_a_gpu_sweep_agrees_with_the_cpu(monkeypatch):
         tables.append(sweep(fitted, "demo:known.npz", ["demo:digits.npz"], images=100).table)
     for column in ("accuracy", "false_alarm_rate", "auroc"):
         assert tables[0][column].tolist() == pytest.approx(tables[1][column].tolist(), abs=0.041)
+
+
+def test_novel_images_may_be_one_path_or_named_as_evaluate_takes_them(detector, shapes):
+    for novel in (str(shapes / "novel"), {"odd": shapes / "novel"}):
+        found = sweep(detector, shapes / "known", novel, [Condition("fog", 0)], images=8)
+        assert found.table.novel_images.tolist() == [8]

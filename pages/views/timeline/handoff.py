@@ -4,7 +4,6 @@ import io
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -93,7 +92,7 @@ def _bring_back(verdicts: StudyVerdicts) -> None:
         st.session_state[applied] = st.session_state.get(applied, 0) + 1
         st.toast(f"Applied the labels of {images}.", icon=":material/check:")
 
-    images = text.count(int(np.sum(plan["Images"])), "image")
+    images = text.count(sum(map(len, found.rows.values())), "image")
     st.button(
         f"Apply to {images}",
         type="primary",
