@@ -26,7 +26,6 @@ from ood_engine.models.heat import over_image
 from ood_engine.models.model import Model
 from ood_engine.models.spec import DEFAULT_MODEL, AnyModel
 from ood_engine.scorers import Scorer, make_scorer
-from ood_engine.scorers.patches import Patches
 from ood_engine.storage.files import locate
 
 NO_HEAT_MAP = (
@@ -271,7 +270,7 @@ class Detector:
 
     def heat_at(self, item: Item, size: tuple[int, int], cached: bool = True) -> np.ndarray:
         """Return the `heat_map` of an item at any width and height."""
-        if not isinstance(self.scorer, Patches):
+        if not self.scorer.uses_patches:
             raise UserError(NO_HEAT_MAP)
         encoded = encode(self.encoder, [item], cached=cached)
         if encoded.local is None:

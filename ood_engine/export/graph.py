@@ -19,7 +19,6 @@ from ood_engine.models.graphs.tracing import trace
 from ood_engine.models.nudging_encoder import NudgingEncoder
 from ood_engine.models.patch_encoder import DistanceEncoder, distance_to
 from ood_engine.models.preprocessing import Preprocessing
-from ood_engine.scorers.patches import Patches
 
 OUTPUTS = ["score", "p_value", "flagged", "prediction", "heat_map"]
 _ANY_SIZE = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
@@ -45,7 +44,7 @@ class ToVerdict(nn.Module):
         super().__init__()
         self.detector = detector
         scorer, known = detector.scorer, detector.calibration.scores
-        self.level = scorer.outline_level if isinstance(scorer, Patches) else 1.0
+        self.level = scorer.outline_level
         self.known = torch.tensor(known, dtype=torch.float64)
         self.threshold = torch.tensor(detector.threshold, dtype=torch.float64)
         # By the number of known scores that lie below an image's.

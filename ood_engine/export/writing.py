@@ -26,7 +26,6 @@ from ood_engine.models.graphs.session import Session
 from ood_engine.models.heat import over_image
 from ood_engine.models.runtime import FP32
 from ood_engine.scorers import Scorer
-from ood_engine.scorers.patches import Patches
 from ood_engine.storage.files import atomic
 
 MOST_P_VALUE_GAP = 0.02  # on average over real images
@@ -102,7 +101,7 @@ def _check_stages(detector: Detector, session: Session, picture: np.ndarray) -> 
     _require(found["flagged"] == (score > detector.threshold), "verdict")
     logits = detector.model.outputs(features).logits[0]
     _require(bool(logits[int(found["prediction"])] >= logits.max() - 1e-2), "prediction")
-    if isinstance(scorer, Patches) and distances is not None:
+    if scorer.uses_patches and distances is not None:
         size = picture.shape[1], picture.shape[0]
         heat = over_image(distances[0] / scorer.outline_level, encoder.preprocessing, size)
         _require(np.abs(found["heat_map"] - heat).mean() <= 0.01 * (1 + heat.mean()), "heat map")

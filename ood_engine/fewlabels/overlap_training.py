@@ -41,13 +41,15 @@ def train_overlap(
     marked: Outputs,
     is_novel: np.ndarray,
     *,
+    known_scores: np.ndarray | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> OverlapTraining:
     """Train Overlap on the `marked` images, and calibrate it on the same images as `base`.
 
     `known` is either the outputs of a separate calibration set, or the cross-fitted score by `base`
-    of each reference image, with NaN for those that were not held out.
+    of each reference image, with NaN for those that were not held out. A `base` that needs more
+    than those outputs, as patches do, gives its scores of the calibration set as `known_scores`.
     """
     if not is_novel.any():
         raise UserError("Overlap needs at least one judged image that is marked as novel.")
@@ -71,7 +73,9 @@ def train_overlap(
     held = ~np.isnan(base_scores[used])
     pair: list[Tensor]
     if isinstance(known, Outputs):
-        pair = [base(known), precise(committee(network_inputs(known.unit, tensors)))]
+        learnt_known = precise(committee(network_inputs(known.unit, tensors)))
+        by_base = base(known) if known_scores is None else learnt_known.new_tensor(known_scores)
+        pair = [by_base, learnt_known]
         groups = look_alike_groups(known.embedding, known.logits.argmax(dim=1))
     else:
         pair = [torch.as_tensor(s[held]).double() for s in (known[used], learnt[: len(used)])]

@@ -105,6 +105,11 @@ class Scorer:
         """Return one float64 score for each row."""
         return outputs.shared(self, lambda: precise(self.score(outputs)))
 
+    @property
+    def outline_level(self) -> float:
+        """If it `uses_patches`, the distance of a patch that is 1 in the heat map."""
+        return 1.0
+
     def encoder(self, base: Encoder) -> Encoder:
         """Return the encoder that gives all that it needs: for most scorers, the model's own."""
         return base

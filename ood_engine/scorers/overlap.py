@@ -7,10 +7,13 @@ So they cannot blind the other scorer: what it flags at a rate of 4% is still fl
 
 import math
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from ood_engine.common import text
 from ood_engine.common.device import precise
+from ood_engine.models.encoder import Encoder
 from ood_engine.models.heads import Outputs
 from ood_engine.models.overlap.committee import Committee
 from ood_engine.models.overlap.ranker import Ranker
@@ -50,14 +53,39 @@ class Overlap(Scorer):
         scorer._parts = base, committee
         return scorer
 
+    @property
+    def base(self) -> Scorer:
+        """The scorer beside which the networks raise alarms."""
+        return self._restored()[0]
+
+    @property
+    def uses_patches(self) -> bool:  # type: ignore[override]
+        return bool(self.state) and self.base.uses_patches
+
+    @property
+    def outline_level(self) -> float:
+        return self.base.outline_level
+
+    def encoder(self, base: Encoder) -> Encoder:
+        return self.base.encoder(base)
+
     def score(self, outputs: Outputs) -> Tensor:
-        base, committee = self._parts = self._parts or self._restore()
-        learnt = committee(network_inputs(outputs.unit, self.state))
-        return combine(base(outputs), precise(learnt), self.state["knots"])
+        return self.beside(self.base(outputs), outputs)
+
+    @torch.no_grad()
+    def beside(self, base_scores: Tensor | np.ndarray, outputs: Outputs) -> Tensor:
+        """Return the scores of images whose scores by `base` are known."""
+        learnt = precise(self._restored()[1](network_inputs(outputs.unit, self.state)))
+        return combine(torch.as_tensor(base_scores).to(learnt), learnt, self.state["knots"])
 
     def explain(self) -> str:
         novel, fine = text.count(self.settings["novel"], "image"), self.settings["fine"]
-        return f"Automatic, plus what it learnt from {novel} marked novel and {fine:,} fine."
+        learnt = f"what it learnt from {novel} marked novel and {fine:,} fine"
+        return f"{self.base.title}, plus {learnt}."
+
+    def _restored(self) -> tuple[Scorer, Committee]:
+        self._parts = self._parts or self._restore()
+        return self._parts
 
     def _restore(self) -> tuple[Scorer, Committee]:
         centre = self.state["centre"]

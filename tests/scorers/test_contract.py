@@ -8,6 +8,7 @@ import torch
 
 from ood_engine import Detector, UserError
 from ood_engine.calibration.p_values import Calibration
+from ood_engine.common.aims import PATCH_METHODS
 from ood_engine.export.graph import OUTPUTS, ToVerdict
 from ood_engine.models.encoder import PassThrough
 from ood_engine.models.graphs.session import Session
@@ -92,8 +93,8 @@ def trained(name, reference):
     return SCORERS[name].of(base, committee, tensors, 5, 5), reference.head
 
 
-# tests/export has the scorers of patches, which need images.
-@pytest.mark.parametrize("name", [n for n, scorer in SCORERS.items() if not scorer.uses_patches])
+# tests/export has the scorers of patches, which need images. ODIN's backward pass is refused.
+@pytest.mark.parametrize("name", [n for n in SCORERS if n not in (*PATCH_METHODS, "odin")])
 def test_every_scorer_exports(name):
     reference, known, novel = scenario("plain")
     scorer, head = (

@@ -53,3 +53,27 @@ def test_a_study_of_kinds_fits_patches_only_on_request(study):
     verdicts = analysed(study)
     assert verdicts.method.name == "auto"
     assert {"patches", "both"} <= verdicts.analysis.methods.keys()
+
+
+@pytest.mark.parametrize("has_calibration_set", [False, True])
+def test_learning_from_marks_goes_on_finding_flaws(study, plates, tmp_path, has_calibration_set):
+    with store.edit(study.id) as stored:
+        if has_calibration_set:
+            stored.sets = stored.with_role("reference", "novel")
+            stored.add_source("calibration", str(plates / "known"))
+    before = analysed(study)
+    novel = np.flatnonzero(before.novel)
+    with store.edit(study.id) as stored:
+        stored.overlap_marks = dict.fromkeys(before.rows.digest[novel[:2]], "novel")
+        stored.method = "overlap"
+    after = analysed(study)
+    assert (after.method.name, after.has_heat_maps) == ("overlap", True)
+    assert after.flagged[novel].mean() >= before.flagged[novel].mean() - 0.1 > 0.7
+
+    after.detector().save(tmp_path / "saved")
+    loaded, image = Detector.load(tmp_path / "saved"), next((plates / "cracked").iterdir())
+    scores = loaded.score(plates / "cracked").score.tolist()
+    assert scores == pytest.approx(after.scores[novel], rel=1e-3)
+    assert loaded.heat_map(image) == pytest.approx(before.detector().heat_map(image))
+    if has_calibration_set:
+        loaded.export(tmp_path / "check.onnx")  # which fails if the file judges otherwise

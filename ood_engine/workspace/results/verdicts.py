@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from ood_engine.common.aims import PATCH_METHODS
 from ood_engine.verdicts import Verdicts
 from ood_engine.workspace.results.analysis import Analysis, Method, MethodId
 
@@ -39,7 +38,7 @@ class StudyVerdicts(Verdicts):
 
     @property
     def has_heat_maps(self) -> bool:
-        return self.method.name in PATCH_METHODS
+        return self.method.has_heat_maps
 
     def with_method(self, name: str) -> "StudyVerdicts":
         return StudyVerdicts.of(self.analysis, self.analysis.methods[name], self.false_alarm)

@@ -15,6 +15,7 @@ from ood_engine.workspace.tasks.analysis.request import MethodInfo
 
 if TYPE_CHECKING:
     from ood_engine.fewlabels.overlap_training import OverlapTraining
+    from ood_engine.models.heads import Outputs
 
 _ROWS_AT_ONCE = 8192
 
@@ -41,20 +42,25 @@ class TrainOverlap(Task[TrainedOverlap]):
 
         job.progress("Gathering the marks", 0, 0)
         analysis = Analysis.open(self.analysis)
-        model, auto, rows = analysis.model, analysis.methods["auto"], analysis.rows
+        model, fit, rows = analysis.model, analysis.fit, analysis.rows
+        usual = analysis.methods[fit.usual_method]
         marks = rows.digest.astype(object).map(self.marks)
         # A mark on an image that calibrates the detector would bend the threshold.
         marked = marks.notna().to_numpy() & ~rows.seen.to_numpy()
         chosen = rows.digest[marked].drop_duplicates().index
-        separate = analysis.fit.calibration_features
+        known: np.ndarray | Outputs = usual.scores[analysis.in_role(Role.REFERENCE)]
+        known_scores = None
+        if fit.calibration_features is not None and fit.calibration_scores is not None:
+            column = fit.calibration_scores[:, list(analysis.methods).index(usual.name)]
+            scored = ~np.isnan(column)
+            known, known_scores = model.outputs(fit.calibration_features[scored]), column[scored]
         trained = train_overlap(
             analysis.reference,
-            analysis.scorer(auto),
-            auto.scores[analysis.in_role(Role.REFERENCE)]
-            if separate is None
-            else model.outputs(np.array(separate)),
+            analysis.scorer(usual),
+            known,
             model.outputs(analysis.features[chosen]),
             (marks[chosen] == "novel").to_numpy(),
+            known_scores=known_scores,
             progress=job.progress,
         )
         scores = np.full(len(rows), np.nan)
@@ -63,7 +69,7 @@ class TrainOverlap(Task[TrainedOverlap]):
         for start in range(0, len(judged), _ROWS_AT_ONCE):
             job.progress("Ranking anew", start, len(judged))
             part = judged[start : start + _ROWS_AT_ONCE]
-            scores[part] = trained.scorer(model.outputs(analysis.features[part])).cpu().numpy()
+            scores[part] = _scores(analysis, trained, analysis.features[part], usual.scores[part])
         save_scorers(file := job.folder / "scorers", [trained.scorer])
         info = MethodInfo.of(trained.scorer, trained.calibration)
         # Other shots of a marked scene are easy to catch, and would flatter every figure.
@@ -74,12 +80,20 @@ class TrainOverlap(Task[TrainedOverlap]):
         return TrainedOverlap(info, file, scores, marked, trained.frames, baseline)
 
 
+def _scores(
+    analysis: Analysis, trained: "OverlapTraining", features: np.ndarray, usual: np.ndarray
+) -> np.ndarray:
+    """Return Overlap's scores of images whose scores by the usual method are known."""
+    return trained.scorer.beside(usual, analysis.model.outputs(np.array(features))).cpu().numpy()
+
+
 def _baseline(analysis: Analysis, trained: "OverlapTraining") -> Baseline:
-    """Return the baseline of `auto`, with the scores that calibrated Overlap on the same images."""
-    baseline, fit = analysis.methods["auto"].baseline, analysis.fit
+    """Return the usual method's baseline, with the scores that calibrated Overlap on its images."""
+    fit = analysis.fit
+    baseline = analysis.methods[fit.usual_method].baseline
     if fit.calibration_features is not None:
-        outputs = analysis.model.outputs(np.array(baseline.features))
-        return replace(baseline, scores=trained.scorer(outputs).cpu().numpy())
+        scores = _scores(analysis, trained, baseline.features, baseline.scores)
+        return replace(baseline, scores=scores)
     held_out = np.flatnonzero(~np.isnan(trained.reference_scores))
     score_of = {fit.reference.features[r].tobytes(): trained.reference_scores[r] for r in held_out}
     return replace(baseline, scores=np.array([score_of[f.tobytes()] for f in baseline.features]))

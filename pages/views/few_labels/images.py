@@ -116,7 +116,6 @@ def _training(study: Study, counts: Counter[str]) -> None:
 
 
 def _outcome(verdicts: StudyVerdicts, trained: TrainedOverlap) -> None:
-    # In a study of flaws that is the patches, which Overlap does not read and may not match.
     after, before = map(verdicts.with_method, ("overlap", verdicts.analysis.fit.usual_method))
     pairs = {}
     if after.known.any() and after.novel.any():

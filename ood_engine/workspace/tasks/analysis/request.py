@@ -48,12 +48,13 @@ class MethodInfo:
     settings: dict[str, Any]
     options: dict[str, dict[str, Any]]  # the fields of each `Option`
     calibration: Calibration
+    has_heat_maps: bool
 
     @staticmethod
     def of(scorer: "Scorer", calibration: Calibration) -> "MethodInfo":
         options = {name: option._asdict() for name, option in scorer.options.items()}
         about = (scorer.name, scorer.title, scorer.explain(), scorer.settings)
-        return MethodInfo(*about, options, calibration)
+        return MethodInfo(*about, options, calibration, scorer.uses_patches)
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class FitResult:
     on_request: dict[str, str]  # by name: the titles of costly methods that nobody has asked for
     reference: JudgedImages  # a score is NaN unless the image was held out
     calibration_features: np.ndarray | None  # None if the reference was cross-fitted
+    calibration_scores: np.ndarray | None  # those images x `methods`; NaN if not scored
     calibration_skipped: list[Skipped]
     baseline: Baseline  # with a column of scores for each of `methods`
     fitted_on: np.ndarray  # digests of the reference and calibration images

@@ -45,7 +45,7 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
 
     def choose_scorers(among: Reference) -> list[Scorer]:
         for name, scorer in SCORERS.items():
-            if scorer.uses_patches:
+            if name in PATCH_METHODS:
                 continue  # `fitting.fit` adds these itself
             if why := scorer.why_not(among):
                 unsuited[name] = (scorer.title, why)
@@ -98,7 +98,6 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
     scores = np.stack([method.reference_scores for method in fitted.methods], axis=1)
     judged = with_scores(model, fitted.fitted_on, fitted.images, scores)
     judged.rows["label"] = fitted.labels
-    seen = {*fitted.images.digests, *(model.trained_on or ())}
     return FitResult(
         model_file=job.folder / "fitted.model",
         scorers_file=job.folder / "scorers",
@@ -111,7 +110,8 @@ def fit(task: Fit, job: Job[FitResult]) -> FitResult:
         unsuited=unsuited,
         on_request=on_request,
         reference=dataclasses.replace(judged, skipped=fitted.skipped["reference"]),
-        calibration_features=separate.distinct(without=seen).features if separate else None,
+        calibration_features=fitted.held_out_images.features if separate else None,
+        calibration_scores=fitted.held_out_scores if separate else None,
         calibration_skipped=fitted.skipped.get("calibration", []),
         baseline=fitted.baseline,
         fitted_on=np.array(sorted(fitted.fitted_on), dtype="S"),
