@@ -95,7 +95,8 @@ def test_explaining_an_image(shapes):
     explainer = Explainer(model, reference.features, reference.items.__getitem__)
     neighbours = explainer.neighbours(reference.features[0], 3)
     assert next(iter(neighbours)) == 0
-    assert explainer.heat(explainer.pixels(reference.items[0]), list(neighbours)).shape == (32, 32)
+    heat = explainer.heat(reference.items[0], list(neighbours), (48, 32))
+    assert heat.shape == (32, 48)
 
 
 def test_vim_with_fewer_images_than_features(tmp_path):

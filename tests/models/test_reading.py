@@ -20,10 +20,11 @@ from tests.inputs import encoded
 from tests.samples import tiny_model
 
 HANGS_WHILE_DECODING = """
-import sys, time
+import signal, sys, time
 from ood_engine.cli import command
 from ood_engine.models.preprocessing import Preprocessing
 Preprocessing.pixels = lambda *_: print(flush=True) or time.sleep(600)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 command()
 """
 

@@ -175,3 +175,10 @@ def test_work_that_was_left_goes_on_when_the_app_starts(submit, monkeypatch):
     monkeypatch.setattr(runner, "warm", warmed.append)
     runner.resume()
     assert warmed == ["main"]
+
+
+def test_an_update_under_a_running_app_asks_for_a_restart(monkeypatch):
+    Task.version()
+    monkeypatch.setattr("importlib.metadata.version", lambda library: "a newer one")
+    with pytest.raises(UserError, match="updated while it was running"):
+        runner.start(Job(store.create("Jobs").id, Work()))

@@ -16,7 +16,7 @@ from ood_engine.data.opened import close_files
 from ood_engine.errors import UserError, one_line
 from ood_engine.storage.files import workspace_root
 from ood_engine.workspace.jobs.job import Cancelled, Job, Status, jobs_of, prune
-from ood_engine.workspace.jobs.task import Lane
+from ood_engine.workspace.jobs.task import Lane, is_outdated
 from ood_engine.workspace.study.study import study_folder
 
 R = TypeVar("R")
@@ -118,6 +118,8 @@ def warm(lane: Lane) -> None:
         worker = _workers.get((root, lane))
         if _is_inline or (worker is not None and worker.poll() is None):
             return
+        if is_outdated():  # a new worker would not accept this app's jobs
+            raise UserError("OOD Lens was updated while it was running. Please start it again.")
         package_parent = str(Path(__file__).parents[3])
         paths = [package_parent, *filter(None, [os.environ.get("PYTHONPATH")])]
         environment = {

@@ -66,6 +66,11 @@ class Task(Generic[R]):
         raise NotImplementedError
 
 
+def is_outdated() -> bool:
+    """Return whether the code on disk has changed since this process first looked at it."""
+    return _engine_version() != _engine_version.__wrapped__()
+
+
 @functools.cache
 def _engine_version() -> str:
     """Return a hash of the code, since a number that is raised by hand gets forgotten."""
