@@ -84,7 +84,9 @@ def improve(args: argparse.Namespace) -> None:
             print(f"| {name} | the original is kept | | | | | {seconds:.0f} |", flush=True)
         else:
             trials.print_row(name, model.name, runs=[[*figures(parts, model), seconds]])
-            trials.print_row(name, "untrained", runs=[[*figures(parts, base), 0]])
+        trials.print_row(name, "untrained", runs=[[*figures(parts, base), 0]])
+        if args.out:
+            model.save(args.out / f"{name}.model")
 
 
 def main() -> None:
@@ -96,6 +98,7 @@ def main() -> None:
     parser.add_argument("--recipes", nargs="+", default=list(RECIPES))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--minutes", type=float, default=Settings.minutes)
+    parser.add_argument("--out", type=Path, help="a folder for the models that `improve` makes")
     args = parser.parse_intermixed_args()
     {"recipes": recipes, "improve": improve}[args.part](args)
 

@@ -93,6 +93,26 @@ def test_a_trained_head_cannot_blind_auto_to_what_the_features_show(tmp_path):
     assert np.corrcoef(plain.score(mixed).score, trained.score(mixed).score)[0, 1] > 0.97
 
 
+def test_auto_judges_a_tuned_backbone_under_a_fresh_probe_and_an_own_classifier_as_it_is(shapes):
+    def scores(model):
+        fitted = Detector.fit(
+            shapes / "reference", model, calibration=shapes / "known", looking_for="kinds"
+        )
+        return fitted.score(shapes / "novel").score
+
+    def tune(model):
+        sets = Sets(open_images(shapes / "reference"), open_images(shapes / "known").items)
+        return Retraining(model, sets, Settings("plain", "blocks", 1)).run()
+
+    def follows_a_probe(model):
+        headless = dataclasses.replace(model, head=None, notes={})
+        return np.corrcoef(scores(model), scores(headless))[0, 1] > 1 - 1e-8
+
+    tuned = tune(Model.load(shapes / "tiny.model"))
+    assert follows_a_probe(tuned) and follows_a_probe(tune(tuned))
+    assert not follows_a_probe(tune(dataclasses.replace(tuned, notes={})))
+
+
 def test_groups_that_training_did_not_know_of_cannot_leak_into_the_threshold(tmp_path):
     reference, patients = rows_file(tmp_path, "reference", [60] * 3, 1), np.arange(180) % 10
     with pytest.raises(NeedsCalibration, match="same groups"):

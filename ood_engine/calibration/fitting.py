@@ -51,6 +51,7 @@ def reference_of(model: Model, features: np.ndarray, labels: Iterable[str]) -> R
         len(model.classes),
         model.head,
         model.notes.get("method"),
+        model.notes.get("was_probe", False),
     )
 
 

@@ -43,9 +43,18 @@ def _is_plain_transformer(network: nn.Module) -> bool:
     return kinds == {f"timm.models.vision_transformer.{n}" for n in ("VisionTransformer", "Block")}
 
 
+def pools_class_token(network: nn.Module) -> bool:
+    """Return whether it is a transformer that reads only the first token of its last block."""
+    return (
+        _is_plain_transformer(network)
+        and network.global_pool == "token"
+        and network.attn_pool is None
+    )
+
+
 def _trim_blocks(transformer: Any, dtype: torch.dtype) -> None:
     blocks = [_Block(block, dtype) for block in transformer.blocks]
-    if transformer.global_pool == "token" and transformer.attn_pool is None:
+    if pools_class_token(transformer):
         blocks[-1].tokens = 1  # nothing reads the others
     transformer.blocks = nn.Sequential(*blocks)
 

@@ -6,6 +6,7 @@ lies far from everything is flagged however sure the classifier is.
 
 A trained head bends the embedding towards the outliers that it saw, which can hide other ones. So
 the blend is then taken on the encoder's own features, and the recipe's score is added to it.
+The same goes for a probe that was tuned with its network, which ranks worse than a fresh one.
 """
 
 import math
@@ -97,7 +98,8 @@ class Auto(Scorer):
 
 def _blend(reference: Reference) -> dict[str, Any]:
     """Return the members that suit the reference, each weighted by its held-out spread."""
-    shares = {Auto.name: 1.0} if reference.head.learns_embedding else _usual_shares(reference)
+    wants_probe = reference.head.learns_embedding or reference.was_probe
+    shares = {Auto.name: 1.0} if wants_probe else _usual_shares(reference)
     if trained_for := reference.trained_for:
         extra = sum(shares.values()) * _TRAINED_SHARE / (1 - _TRAINED_SHARE)
         shares[trained_for] = shares.get(trained_for, 0.0) + extra

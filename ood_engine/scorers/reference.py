@@ -26,6 +26,7 @@ class Reference(Sharing):
     classes: int  # the number of logits; an own head may not know every label
     own_head: Head | None = None
     trained_for: str | None = None  # the scorer that the model's training aimed at
+    was_probe: bool = False  # `own_head` began as a probe, and then trained with the network
     known_groups: np.ndarray | None = None
     progress: Progress = silent  # follows the fit of a large probe
     # The folds that calibrate scorers fitted on this reference. Read it through `HeldOut.of`.
@@ -76,7 +77,7 @@ class Reference(Sharing):
     def probed(self) -> "Reference":
         """The same features under a probe, in place of the model's own head."""
         classes = max(self.classes, int(self.labels.max()) + 1)
-        return replace(self, classes=classes, own_head=None, trained_for=None)
+        return replace(self, classes=classes, own_head=None, trained_for=None, was_probe=False)
 
     def subset(self, rows: np.ndarray) -> "Reference":
         """Return the same model on fewer images. A probe is fitted afresh."""

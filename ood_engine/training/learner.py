@@ -2,11 +2,15 @@
 
 import copy
 import dataclasses
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ood_engine.models.encoder import ImageEncoder
+from ood_engine.models.fast import pools_class_token
 from ood_engine.models.heads import Head, Outputs
 from ood_engine.models.model import Model
 from ood_engine.training.frozen_blocks import feeding, first_tuned_parameter
@@ -49,6 +53,10 @@ class Learner(nn.Module):
         first = first_tuned_parameter(self.network, self.first_tuned) if depth == "blocks" else 0
         for number, parameter in enumerate(self.network.parameters()):
             parameter.requires_grad_(number >= first)
+        if pools_class_token(self.network):
+            # The last MLP sees that token alone. Its answer is added to all, but none else is read.
+            last_norm = self.network.get_submodule("blocks")[-1].norm2  # type: ignore[index]
+            last_norm.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
         no_images = torch.empty(0, *encoder.preprocessing.input_shape)
         self.register_buffer("no_images", no_images, persistent=False)
         black, white = encoder.preprocessing.normalise(torch.tensor([0, 255]).view(2, 1, 1, 1))
@@ -82,9 +90,14 @@ class Learner(nn.Module):
                 images = torch.addcmul(self.offset, inputs, self.gain)
                 features = self.network(images.contiguous(memory_format=self.layout))
             else:
-                with feeding(self.network, self.first_tuned, inputs):
+                with feeding(self.network, self.first_tuned, inputs), self._attention():
                     features = self.network(self.no_images)
         return features.flatten(1).float()
+
+    def _attention(self) -> AbstractContextManager[Any]:
+        """On a CPU, fused attention's backward pass in bfloat16 would take a third of a step."""
+        is_slow = self.training and self.dtype == torch.bfloat16
+        return sdpa_kernel(SDPBackend.MATH) if is_slow else nullcontext()
 
     def into(self, model: Model) -> Model:
         """Return `model` with this learner's weights."""

@@ -93,16 +93,22 @@ class Run:
         return {n: t.clone() for n, t in state if t.is_floating_point() and n not in frozen}
 
     @property
-    def trained_model(self) -> Model:
+    def notes(self) -> dict[str, Any]:
+        """The notes of the model that it makes."""
         used = dataclasses.replace(self.settings, options=self.recipe.settings)
         notes: dict[str, Any] = {
             "recipe": self.recipe.name,
             "settings": dataclasses.asdict(used),
             "history": self.history,
+            "was_probe": self.model.probed or self.model.notes.get("was_probe", False),
         }
         if self.recipe.method:
             notes["method"] = self.recipe.method
-        return dataclasses.replace(self.learner.into(self.model), notes=notes)
+        return notes
+
+    @property
+    def trained_model(self) -> Model:
+        return dataclasses.replace(self.learner.into(self.model), notes=self.notes)
 
     def _batches(self) -> list[tuple[Tensor, ...]]:
         """Rows of known images and of outliers. A set that runs out is shuffled afresh."""

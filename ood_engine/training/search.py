@@ -73,7 +73,7 @@ def _candidates(data: TrainingSet, settings: Settings) -> Iterator[Settings]:
         if data.hiding_classes and depth == "head":
             recipes = recipes or ["energy"]
         elif data.hiding_classes:  # of the recipes with outliers, this one takes the least time
-            recipes = ["plain", "ndcc", *recipes[:1]]
+            recipes = ["ndcc", "plain", *recipes[:1]]
         for recipe in recipes:
             yield dataclasses.replace(settings, recipe=recipe, depth=depth)
 

@@ -1,7 +1,8 @@
 """One training run on one split, and how it does on the images that it was not shown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,7 +57,7 @@ class Trial:
         if not len(self.known):
             return []
         head, outliers = self.run.learner.head, self._encode(self._held_outliers)
-        after = self._measure(self._features_now(), outliers, head, self.run.recipe.method)
+        after = self._measure(self._features_now(), outliers, head, self.run.notes)
         return [Change(what, self._before[what][0], *after[what]) for what in after]
 
     def fold_model(self) -> FoldModel:
@@ -71,7 +72,7 @@ class Trial:
     def _before(self) -> Figures:
         start = self._start
         head = None if start.probed else start.head
-        return self._measure(self._features, self._outliers_before, head, start.notes.get("method"))
+        return self._measure(self._features, self._outliers_before, head, start.notes)
 
     def _features_now(self) -> Tensor:
         """Return features for all rows of the training set, of which this split's are current."""
@@ -96,11 +97,12 @@ class Trial:
         return torch.cat(parts)
 
     def _measure(
-        self, features: Tensor, outliers: Tensor, head: Head | None, trained_for: str | None
+        self, features: Tensor, outliers: Tensor, head: Head | None, notes: Mapping[str, Any]
     ) -> Figures:
         rows = sample(self.train.tolist(), _MOST_FITTED_ON)
         classes = len(self._start.classes)
-        reference = Reference(features[rows], self._labels[rows], classes, head, trained_for)
+        training = notes.get("method"), notes.get("was_probe", False)
+        reference = Reference(features[rows], self._labels[rows], classes, head, *training)
         known, labels = features[self.known], self._labels[self.known]
         figures: Figures = {}
         with torch.no_grad():

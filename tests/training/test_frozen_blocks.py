@@ -11,6 +11,7 @@ from ood_engine.models.model import Model
 from ood_engine.models.preprocessing import Preprocessing
 from ood_engine.training.augment import drop_patches
 from ood_engine.training.frozen_blocks import FrozenBlocks
+from ood_engine.training.learner import Learner
 from ood_engine.training.recipes.base import Examples
 from ood_engine.training.run import Run
 from ood_engine.training.settings import Settings
@@ -61,6 +62,20 @@ def test_tuning_starts_from_the_same_features_and_never_runs_the_frozen_blocks(n
     before = dict(encoder.network.named_parameters())
     changed = [n for n, parameter in tuned.named_parameters() if not parameter.equal(before[n])]
     assert changed[0].startswith(frozen.first_tuned)
+
+
+def test_a_transformer_gets_the_gradients_of_its_whole_forward_pass(monkeypatch):
+    monkeypatch.setenv("OOD_LENS_PRECISION", "fp32")
+    torch.manual_seed(0)
+    encoder, head = encoder_of(NETWORKS["vit"]()), LinearHead(24, 2)
+    learner = Learner(Model("vit", encoder, head, ("a", "b")), head, "full")
+    pixels = torch.randint(256, (4, 3, 96, 96), dtype=torch.uint8)
+    learner(pixels).logits.square().sum().backward()
+    whole = NETWORKS["vit"]()
+    whole.load_state_dict(encoder.network.state_dict())
+    head(whole(encoder.preprocessing.normalise(pixels))).logits.square().sum().backward()
+    for ours, expected in zip(learner.network.parameters(), whole.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, expected.grad, atol=1e-3, rtol=1e-3)
 
 
 def test_a_network_whose_input_bypasses_its_blocks_is_not_cut():

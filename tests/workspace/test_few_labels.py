@@ -9,6 +9,7 @@ from ood_engine.fewlabels import lab
 from ood_engine.figures.few_labels import auc_pr_bars, densities_by_epoch, movement
 from ood_engine.models.overlap.settings import LOSSES, Settings
 from ood_engine.stats.metrics import aupr
+from ood_engine.workspace.results.comparison import like_for_like
 from ood_engine.workspace.study import adding, store
 from ood_engine.workspace.study.study import TableSpec
 from ood_engine.workspace.study.uploads import Upload
@@ -80,6 +81,21 @@ def test_overlap_comes_with_training_is_saved_whole_and_goes_when_forgotten(shap
     assert "marked as novel" in current(study).training_overlap.status.error
     assert "overlap" not in train(study, analysis, []).analysis.methods
     assert current(study).training_overlap is None
+
+
+def test_before_and_after_share_a_method_and_images_even_if_one_model_lacks_overlap(tmp_path):
+    study, analysis = feature_study(tmp_path, ["reference"])
+    without = analysed(study, "auto")
+    marked = np.flatnonzero(analysis.in_set("subtle"))[::10]
+    trained = train(study, analysis, marked)
+
+    before, after = like_for_like([trained, without], "overlap")
+    assert before.method.name == after.method.name == "auto"
+    assert before.figures() == after.figures()
+
+    both = like_for_like([trained, trained.with_method("auto")], "overlap")
+    assert [verdicts.method.name for verdicts in both] == ["overlap"] * 2
+    assert not any(verdicts.counted[marked].any() for verdicts in both)
 
 
 def test_training_again_calls_for_a_new_report(tmp_path):
