@@ -123,7 +123,7 @@ def test_a_dropped_image_gets_a_verdict_without_a_novel_set(page, url, study):
         expect(page.get_by_text(verdict)).to_be_visible()
     page.goto(f"{url}/detect")
     expect(page.get_by_text("The reference images that fit least")).to_be_visible()
-    expect(page.locator(".lens-card")).to_have_count(24)
+    expect(page.locator(".st-key-audit .lens-card")).to_have_count(24)
 
 
 def test_recalibrating_on_drifted_images_brings_the_flags_down(page, url, study, shapes, tmp_path):
