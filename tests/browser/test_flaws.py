@@ -56,6 +56,6 @@ def test_good_parts_lead_to_an_outlined_flaw(page, url, plates, tmp_path):
 
     visit(page, "Data and model")
     main.get_by_text("New kinds of things", exact=True).click()
-    expect(page.get_by_text("Looking for new kinds of things, as asked.")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Method")).to_have_value("Automatic")
     visit(page, "Detect")
     assert "heat" not in page.locator(".lens-card img").first.get_attribute("src")
