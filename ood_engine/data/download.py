@@ -32,6 +32,8 @@ from ood_engine.storage.files import locate
 COLLECTIONS = (".zip", ".npz", ".npy", *tables.SUFFIXES)
 _OTHER_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
 
+A_MASK = "a mask, not a photo"  # why a file is skipped
+
 
 def scan(selection: Selection) -> Download:
     """List everything at the selection's path, whichever parts and files it asks for."""
@@ -164,5 +166,5 @@ def _left_out(
         if place in wanted and not is_allowed:
             skipped.append(Skipped(item.name, "left out by the file filter"))
         elif place not in wanted and not by_part:
-            skipped.append(Skipped(item.name, "a mask, not a photo"))
+            skipped.append(Skipped(item.name, A_MASK))
     return skipped

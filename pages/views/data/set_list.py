@@ -8,6 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from ood_engine.common import text
+from ood_engine.data.download import A_MASK
 from ood_engine.data.items import Skipped
 from ood_engine.data.roles import Role
 from ood_engine.data.sources import require_images
@@ -34,7 +35,8 @@ class Understood(NamedTuple):
         parts = [text.count(self.size, "row" if self.are_features else "image")]
         parts += [text.count(len(self.classes), *self.nouns)] * bool(self.classes)
         parts += [text.count(self.masks, "mask")] * bool(self.masks)
-        return " · ".join(parts + [f"{len(self.skipped):,} skipped"] * bool(self.skipped))
+        skipped = sum(why != A_MASK or not self.masks for _, why in self.skipped)
+        return " · ".join(parts + [f"{skipped:,} skipped"] * bool(skipped))
 
 
 def understand(files: list[Files], role: Role, since: float) -> Understood:
