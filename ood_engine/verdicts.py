@@ -125,7 +125,7 @@ class Verdicts:
     @property
     def charted_scores(self) -> dict[tuple[str, str], np.ndarray]:
         """`set_scores`, in which the calibration images stand in for a missing known set."""
-        held_out = {("reference, held out", "known"): self.calibration.scores}
+        held_out = {("familiar, held out", "known"): self.calibration.scores}
         return self.set_scores if self.known.any() else held_out | self.set_scores
 
     @property

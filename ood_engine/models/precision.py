@@ -1,7 +1,7 @@
 """Choosing the precision of a detector, by trying the quick ones on its own reference.
 
 How much rounding a network stands depends on its weights and on the images. 8-bit integers suit
-DINOv2-S and ruin DINOv2-B, and an error that is lost among snapshots can swamp the small
+DINOv2-S better than ResNet-50, and an error that is lost among snapshots can swamp the small
 differences between parts on one production line.
 """
 
@@ -25,7 +25,7 @@ from ood_engine.models.runtime import FP32, LONG_JOB, Precision, is_heavy
 
 log = logging.getLogger(__name__)
 
-MOST_ERROR = 0.13  # see `relative_error`, and docs/performance.md for its effect on the survey
+MOST_ERROR = 0.25  # see `relative_error`, and docs/figures.md for its effect on the survey
 _SAMPLE, _FEWEST = 24, 8
 _STAGE = "Choosing the precision"
 
