@@ -1,6 +1,7 @@
 """Work that starts once a page has drawn, so that the first click on Map or Inspect is quick."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from ood_engine.workspace.results.verdicts import StudyVerdicts
 from ood_engine.workspace.tasks.map import LinearMap, Umap
 from pages.common import state
 
+_PAGE_LOADS_IN = 2  # seconds
 _background = ThreadPoolExecutor(1, "warm-up")
 _prepared: set[str] = set()  # ids of analyses
 
@@ -28,6 +30,7 @@ def start() -> None:
 
 def _inspect_one(verdicts: StudyVerdicts) -> None:
     """Load PyTorch and the model into the server, by explaining the most unusual image."""
+    time.sleep(_PAGE_LOADS_IN)  # the import holds the interpreter, and so the page's pictures
     from ood_engine.workspace.results.inspection import Inspection
 
     Inspection(verdicts, int(np.nanargmax(verdicts.scores))).heat()

@@ -15,17 +15,20 @@ from pages.common import state
 
 def draw(study: Study, is_busy: bool) -> tuple[str, dict[str, Any]] | None:
     """Return a model's id and the fields of `Settings`, in the run in which the user starts."""
-    left, middle, right = st.container(border=True).columns([1, 4, 1], vertical_alignment="center")
-    pressed = left.button(
+    row = st.container(border=True, horizontal=True, vertical_alignment="center", gap="medium")
+    pressed = row.button(
         "Improve", type="primary", icon=":material/auto_awesome:", disabled=is_busy
     )
-    middle.caption(
+    row.caption(
         f"Tries the recipes and depths that suit {text.markdown(study.model.name)}, and judges "
         "them on hidden classes or held-out outliers, never on your known and novel sets. It "
-        "keeps the best, or the original if none is better."
+        "keeps the best, or the original if none is better.",
+        width=480,
     )
     usual = int(Settings.minutes)
-    minutes = right.number_input("Minutes at most", 1, 10_000, usual, **state.kept("minutes"))
+    minutes = row.number_input(
+        "Minutes at most", 1, 10_000, usual, width=140, **state.kept("minutes")
+    )
     return (study.model_id, {"recipe": IMPROVE, "minutes": minutes}) if pressed else None
 
 
