@@ -26,14 +26,21 @@ sys.modules["torch"] = None
 import numpy, onnxruntime
 from PIL import Image
 session = onnxruntime.InferenceSession(sys.argv[1])
-images = (numpy.asarray(Image.open(file).convert("RGB")) for file in sys.argv[2:])
+side = int(session.get_modelmeta().custom_metadata_map["draft_size"])
+def read(file):
+    photo = Image.open(file)
+    if sys.argv[2] == "draft":
+        photo.draft("RGB", (side, side))
+    return numpy.asarray(photo.convert("RGB"))
+images = map(read, sys.argv[3:])
 print([float(session.run(["p_value"], {"image": image})[0]) for image in images])
 """
 
 
-def p_values(python: str, exported: Path, files: list[Path]) -> np.ndarray:
+def p_values(python: str, exported: Path, files: list[Path], way: str = "draft") -> np.ndarray:
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
-    printed = subprocess.check_output([python, "-c", _USER, exported, *files], env=environment)
+    line = [python, "-c", _USER, exported, way, *files]
+    printed = subprocess.check_output(line, env=environment)
     return np.array(json.loads(printed))
 
 
@@ -53,7 +60,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=100)
     parser.add_argument("--python", default=sys.executable)
     args = parser.parse_args()
-    gaps = "Mean gap in p", "Largest", "Mean, enlarged 8 times"
+    gaps = "Mean gap in p", "Largest", "Mean, enlarged 8 times", "The same without a draft"
     header(args.model, "Export, s", "MB", *gaps, "First verdict, s", "Its processor time")
     for name in args.sets:
         detector = Detector.fit(args.data / name / "reference", args.model)
@@ -62,16 +69,17 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             _, exporting = timings(partial(detector.export, file := Path(scratch, "check.onnx")))
             large = [enlarged(photo, Path(scratch)) for photo in files[::5]]
-            gap, large_gap = (
-                np.abs(p_values(args.python, file, some) - detector.score(some).p_value)
-                for some in (files, large)
+            gap, large_gap, full_gap = (
+                np.abs(p_values(args.python, file, some, way) - detector.score(some).p_value)
+                for some, way in ((files, "draft"), (large, "draft"), (large, "full"))
             )
+            figures = gap.mean(), gap.max(), large_gap.mean(), full_gap.mean()
             first = timings(partial(p_values, args.python, file, files[:1]))
             row(
                 f"{name}, {detector.scorer.name}, {detector.encoder.for_images().precision.name}",
                 f"{exporting:.0f}",
                 f"{file.stat().st_size / 1e6:.0f}",
-                *(f"{figure:.4f}" for figure in (gap.mean(), gap.max(), large_gap.mean())),
+                *(f"{figure:.4f}" for figure in figures),
                 *(f"{seconds:.2f}" for seconds in first),
             )
 

@@ -110,7 +110,8 @@ def _check_stages(detector: Detector, session: Session, picture: np.ndarray) -> 
 def _p_value_gap(
     detector: Detector, session: Session, items: list[Item], progress: Progress
 ) -> float:
-    """Return the mean gap on a sample of real images, which the file gets at their full size."""
+    """Return the mean gap on a sample of real images, read as the manual tells users to."""
+    side = detector.model.encoder.for_images().preprocessing.shorter_side
     sample = [items[row] for row in steady_sample(items, _REAL_IMAGES)]
     expected = detector.score(sample).p_value.dropna()
     if expected.empty:
@@ -118,11 +119,11 @@ def _p_value_gap(
     found = []
     for done, row in enumerate(expected.index):
         progress("Checking the file against the detector", done, len(expected))
-        picture = content.picture(sample[row], white=detector.model.white)
+        picture = content.picture(sample[row], side, detector.model.white)
         found += session.run(np.asarray(picture), ["p_value"])
     gaps = np.abs(np.array(found) - expected.to_numpy())
     chance = 2 * gaps.std() / np.sqrt(len(gaps))  # a few images may well lie above the mean
-    advice = "A detector that is fitted with OOD_LENS_PRECISION=fp32 is less sensitive to decoding"
+    advice = "A detector that is fitted with OOD_LENS_PRECISION=fp32 is exported unchanged"
     _require(gaps.mean() - chance <= MOST_P_VALUE_GAP, f"p-values, by {gaps.mean():.3f}. {advice}")
     return float(gaps.mean())
 
@@ -143,5 +144,6 @@ def _metadata(detector: Detector) -> dict[str, str]:
         "model": model.name,
         "method": detector.scorer.name,
         "preprocessing": json.dumps(model.encoder.describe()["preprocessing"]),
+        "draft_size": str(model.encoder.for_images().preprocessing.shorter_side),
         "written_by": f"OOD Lens {__version__}",
     }

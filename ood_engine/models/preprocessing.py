@@ -137,8 +137,7 @@ class Preprocessing:
             if self.halves and (times := min(image.size) // self.shorter_side) > 1:
                 image = image.reduce(2 ** (times.bit_length() - 1))
             left, top, right, bottom = self.target(*image.size)
-            size, box = (right - left, bottom - top), self.box(*image.size)
-            image = image.resize(size, self.resample, box, reducing_gap=3)
+            image = self._resized(image, right - left, bottom - top)
         resized = np.atleast_3d(np.asarray(image.convert("L") if channels == 1 else image))
         if resized.shape == shape:
             return resized
@@ -146,6 +145,15 @@ class Preprocessing:
         padded = np.full(shape, np.clip(np.round(255 * np.array(self.mean)), 0, 255), np.uint8)
         padded[top:bottom, left:right] = resized
         return padded
+
+    def _resized(self, image: Image.Image, width: int, height: int) -> Image.Image:
+        left, top, right, bottom = box = self.box(*image.size)
+        if not self.halves:
+            return image.resize((width, height), self.resample, box, reducing_gap=3)
+        # Across and then down, as an exported file does. Pillow's own order varies with the shape,
+        # and in int8 even the rounding shows in the score.
+        across = image.resize((width, image.height), self.resample, (left, 0, right, image.height))
+        return across.resize((width, height), self.resample, (0, top, width, bottom))
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Standardise a batch x channels x height x width tensor of values in 0..255."""

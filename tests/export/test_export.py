@@ -24,7 +24,7 @@ from ood_engine.models.preprocessing import Preprocessing
 from ood_engine.serving.service import service
 from tests.samples import clusters, write_features
 
-SIZES = [(131, 163), (100, 75), (33, 90), (48, 48), (7, 5), (130, 1), (1, 1)]
+SIZES = [(131, 163), (403, 90), (70, 601), (100, 75), (33, 90), (48, 48), (7, 5), (130, 1), (1, 1)]
 WAYS = [
     Preprocessing(32, crop=0.875),
     Preprocessing(32, resize="squash", shape=(24, 40), interpolation="bilinear"),
@@ -41,10 +41,10 @@ def test_resizing_is_pillows(preprocessing, size):
     image = rng.integers(256, size=(*size, 3), dtype=np.uint8)
     found = resizing.pixels(torch.tensor(image), preprocessing).permute(1, 2, 0).numpy()
     gaps = np.abs(found - preprocessing.pixels(image))
-    # Where the rows shrink most, Pillow takes the axes in the other order and rounds otherwise.
-    shrinking = np.divide(size, preprocessing.input_shape[1:])
-    is_halved = preprocessing.halves and min(size) >= 2 * preprocessing.shorter_side
-    assert gaps.mean() <= (0.5 if is_halved or shrinking[0] > shrinking[1] else 0)
+    # For a crop, Pillow takes short cuts on large and on tall images, and so rounds otherwise.
+    # Older releases round the last row and column otherwise when they halve an image.
+    is_large = min(size) >= 2 * preprocessing.shorter_side
+    assert gaps.mean() <= (0 if not is_large else 0.02 if preprocessing.halves else 0.5)
 
     grid = rng.random((4, 5), np.float32)
     heat = resizing.over_image(torch.tensor(grid), torch.tensor(image), preprocessing)
@@ -165,7 +165,8 @@ def test_an_int8_detector_exports_in_int8(tmp_path, monkeypatch):
     quick = encoder.with_precision(Precision("int8", (tmp_path / "int8.onnx").read_bytes()))
     monkeypatch.setattr("ood_engine.models.spec.choose_precision", lambda *_: quick)
     detector = Detector.fit(dead_leaves(30, 72, 72), Model("small", quick), "knn")
-    assert detector.export(tmp_path / "a.onnx", dead_leaves(10, 90, 72, seed=5)) == 0
+    Image.fromarray(dead_leaves(1, 900, 700)[0]).save(large := tmp_path / "large.jpg")
+    assert detector.export(tmp_path / "a.onnx", [*dead_leaves(10, 90, 72, seed=5), large]) == 0
     assert b"QuantizeLinear" in (tmp_path / "a.onnx").read_bytes()
 
 

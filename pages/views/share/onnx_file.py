@@ -13,7 +13,10 @@ import numpy as np, onnxruntime
 from PIL import Image, ImageOps
 
 session = onnxruntime.InferenceSession("{file}")
-image = ImageOps.exif_transpose(Image.open("photo.jpg")).convert("RGB")
+side = int(session.get_modelmeta().custom_metadata_map["draft_size"])
+photo = Image.open("photo.jpg")
+photo.draft("RGB", (side, side))  # decodes a large JPEG as the detector does
+image = ImageOps.exif_transpose(photo).convert("RGB")
 p_value, flagged = session.run(["p_value", "flagged"], {{"image": np.asarray(image)}})"""
 
 
