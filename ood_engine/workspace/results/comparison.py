@@ -99,8 +99,11 @@ def like_for_like(each: Sequence[StudyVerdicts], method: str) -> list[StudyVerdi
     """
     suits_all = all(method in verdicts.analysis.methods for verdicts in each)
     each = [verdicts.with_method(method if suits_all else "auto") for verdicts in each]
-    counted = functools.reduce(np.intersect1d, (v.rows.id[v.counted].to_numpy(str) for v in each))
-    return [replace(v, marked=~v.rows.id.isin(counted).to_numpy()) for v in each]
+    # As Python's own strings, which pandas looks up ten times as fast as Arrow's.
+    ids = [verdicts.rows.id.astype(object) for verdicts in each]
+    counted = set.intersection(*(set(own[v.counted]) for own, v in zip(ids, each, strict=True)))
+    shared = (own.isin(counted).to_numpy() for own in ids)
+    return [replace(v, marked=~mask) for v, mask in zip(each, shared, strict=True)]
 
 
 def _rows_of(first: Analysis, other: Analysis) -> np.ndarray:
