@@ -17,8 +17,9 @@ from ood_engine.models.dead_leaves import dead_leaves
 from ood_engine.models.encoder import ImageEncoder
 from ood_engine.models.extract import encode
 from ood_engine.models.graphs import conversion, converter
-from ood_engine.models.graphs.quantise import round_kernels
+from ood_engine.models.graphs.quantise import quantise, round_kernels
 from ood_engine.models.graphs.session import Session
+from ood_engine.models.graphs.tracing import trace
 from ood_engine.models.model import Model
 from ood_engine.models.patch_encoder import PatchEncoder
 from ood_engine.models.preprocessing import Preprocessing
@@ -169,3 +170,13 @@ def test_onnx_runtime_is_never_imported_with_its_telemetry_on(monkeypatch):
         "assert 'onnxruntime' not in sys.modules and os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_stem_that_pools_keeps_its_result_in_int8():
+    torch.manual_seed(0)
+    stem = torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU(), torch.nn.MaxPool2d(3, 2, 1)
+    network = torch.nn.Sequential(*stem, torch.nn.Conv2d(8, 8, 3))
+    images = torch.randn(4, 1, 3, 20, 20)
+    graph = quantise(trace(network, {"inputs": images[0]}, ["maps"]), list(images.numpy()))
+    (found,), expected = Session(graph).run(images[0].numpy()), network(images[0]).detach().numpy()
+    assert np.linalg.norm(found - expected) < 0.05 * np.linalg.norm(expected)

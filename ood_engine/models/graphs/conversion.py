@@ -23,7 +23,7 @@ from ood_engine.storage.files import atomic, workspace_root
 log = logging.getLogger(__name__)
 
 UNCONVERTIBLE = 3  # the converter's exit status if the fault is the network's
-_VERSION = 2  # part of every key: raise it when the graphs change
+_VERSION = 3  # part of every key: raise it when the graphs change
 _LIMIT_BYTES = 2 * 10**9
 
 

@@ -6,6 +6,7 @@ Whether that form is good enough for those images is checked in `models/precisio
 Weights get 7 bits. With 8, sums overflow on CPUs without VNNI, which would then score otherwise.
 """
 
+import itertools
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
@@ -41,6 +42,7 @@ def quantise(model: onnx.ModelProto, examples: Sequence[np.ndarray]) -> bytes:
                 model, file, ["MatMul"], nodes_to_exclude=_delicate(model), **options
             )
         else:
+            _pool_before_relu(model)
             _round_convolutions(model, examples)
             quantization.quantize_static(
                 model,
@@ -48,11 +50,37 @@ def quantise(model: onnx.ModelProto, examples: Sequence[np.ndarray]) -> bytes:
                 _Examples(model.graph.input[0].name, examples),
                 op_types_to_quantize=_BETWEEN_CONVOLUTIONS,
                 # The first layer is small, and the pixels' finest differences pass through it.
-                nodes_to_exclude=[n.name for n in model.graph.node if n.op_type == "Conv"][:1],
+                nodes_to_exclude=[node.name for node in _stem(model)],
                 activation_type=quantization.QuantType.QUInt8,
                 **options,
             )
         return file.read_bytes()
+
+
+def _stem(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """Return the first convolution, and the ReLU and pooling that directly follow it."""
+    nodes = itertools.dropwhile(lambda node: node.op_type != "Conv", model.graph.node)
+    first = list(itertools.islice(nodes, 1))
+    return first + list(itertools.takewhile(lambda n: n.op_type in ("Relu", "MaxPool"), nodes))
+
+
+def _pool_before_relu(model: onnx.ModelProto) -> None:
+    """Swap the stem's ReLU and max pooling, which changes no result.
+
+    ONNX Runtime would otherwise pool in 8 bits, in a layout that takes 40% of ResNet-18's time.
+    """
+    stem = _stem(model)
+    if [node.op_type for node in stem] != ["Conv", "Relu", "MaxPool"]:
+        return
+    _, relu, pool = stem
+    readers = [node.name for node in model.graph.node if relu.output[0] in node.input]
+    if readers == [pool.name] and len(pool.output) == 1:
+        relu.op_type, pool.op_type = "MaxPool", "Relu"
+        relu.attribute.extend(pool.attribute)
+        del pool.attribute[:]
+        stale = [value for value in model.graph.value_info if value.name == relu.output[0]]
+        for value in stale:
+            model.graph.value_info.remove(value)
 
 
 def _delicate(model: onnx.ModelProto) -> list[str]:
