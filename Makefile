@@ -20,7 +20,7 @@ lint: .venv/dev-installed node_modules
 	$(BIN)/lint-imports
 	npx eslint assets/components
 
-# DATA is the folder with grocery/, cifar/ and tabular/: see docs/performance.md.
+# DATA is a folder with the data sets of docs/figures.md.
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks.pipeline --data $(DATA)
 	$(BIN)/python -m benchmarks.precision --data $(DATA)

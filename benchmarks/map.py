@@ -7,7 +7,6 @@ umap-learn is timed warm. Its first run compiles it, for minutes, into NUMBA_CAC
 
 import argparse
 import os
-import re
 import tempfile
 import time
 import warnings
@@ -60,7 +59,7 @@ def against_default() -> None:
 
 def click_to_picture(page: Any, url: str) -> float:
     page.goto(url)
-    page.get_by_text(re.compile(r"wrongly flags? (about )?\d")).wait_for()  # analysed
+    page.get_by_text("How unusual each image is").wait_for()  # analysed
     driver.settle(page)
     link = page.get_by_role("link", name="Map").first
     return timed(lambda: (link.click(), mapping.painted(page)))[1]

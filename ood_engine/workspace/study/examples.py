@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ood_engine.data.catalogue import Classes
 from ood_engine.workspace.study.demo import DEMO_ID
 
-_IMAGES_A_SECOND = 10  # DINOv2-S on two cores in fp32, rounded down; see docs/performance.md
+_IMAGES_A_SECOND = 10  # DINOv2-S on two cores in fp32, rounded down
 _DEMO_STORY = (
     "This classifier has only ever seen six kinds of clothes. Shown a boot or a bag, it still "
     "names a garment, often with confidence."
