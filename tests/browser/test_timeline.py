@@ -66,6 +66,8 @@ def test_from_date_folders_to_the_finding_a_report_and_labels_back(page, url, sh
 
 
 def test_the_demo_has_a_week_and_a_line_by_the_catch(page, url, demo):
+    # Pictures that load late push the controls down, and an open menu goes with them.
+    page.set_viewport_size({"width": 1440, "height": 2400})
     page.goto(f"{url}/timeline")
     headline = page.get_by_role("heading", name="Since 3 March")
     expect(headline).to_contain_text("something new. Since 5 March: half of the photos are dark.")
@@ -74,6 +76,8 @@ def test_the_demo_has_a_week_and_a_line_by_the_catch(page, url, demo):
     expect(page.get_by_text("350 images in 1 batch.")).to_be_visible()
 
     page.get_by_role("link", name="Detect").click()
+    expect(page.locator(".lens-headline")).to_be_visible()
+    settle(page)
     page.get_by_text("Set the line by the catch").click()
     page.get_by_role("button", name="Catch 95%").click()
     expect(page.locator(".lens-headline")).to_contain_text("Catches 95 of 100")
