@@ -1,5 +1,3 @@
-import re
-
 import pandas as pd
 from playwright.sync_api import expect
 
@@ -32,8 +30,8 @@ def test_mark_train_and_rank(page, url, study):
     expect(page.locator(".st-key-queue .lens-card[data-mark='']")).to_have_count(16)
 
     page.get_by_role("link", name="Detect").click()
-    # The six marked images, and any that look like other shots of them.
-    expect(page.get_by_text(re.compile(r"\b[6-9] files left out of the figures"))).to_be_visible()
+    # The six marked images, and one that looks like another shot of one of them.
+    expect(page.get_by_text("7 files left out of the figures")).to_be_visible()
     page.get_by_role("link", name="Compare").click()
     expect(page.locator(".st-key-ranking")).to_contain_text("Overlap (your marks)")
 

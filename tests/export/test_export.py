@@ -41,10 +41,11 @@ def test_resizing_is_pillows(preprocessing, size):
     image = rng.integers(256, size=(*size, 3), dtype=np.uint8)
     found = resizing.pixels(torch.tensor(image), preprocessing).permute(1, 2, 0).numpy()
     gaps = np.abs(found - preprocessing.pixels(image))
-    # For a crop, Pillow takes short cuts on large and on tall images, and so rounds otherwise.
+    # To crop a large, tall image Pillow takes the axes in the other order, and rounds otherwise.
     # Older releases round the last row and column otherwise when they halve an image.
-    is_large = min(size) >= 2 * preprocessing.shorter_side
-    assert gaps.mean() <= (0 if not is_large else 0.02 if preprocessing.halves else 0.5)
+    is_large, is_tall = min(size) >= 2 * preprocessing.shorter_side, size[0] > size[1]
+    allowed = 0.02 if preprocessing.halves else 0.5 * is_tall
+    assert gaps.mean() <= (allowed if is_large else 0)
 
     grid = rng.random((4, 5), np.float32)
     heat = resizing.over_image(torch.tensor(grid), torch.tensor(image), preprocessing)
