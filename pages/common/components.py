@@ -9,9 +9,11 @@ import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
+# One import for all calls: separate imports end in any order, and old data could be drawn last.
 _LOADER = """
+const loading = import(location.origin + "/lens/components/NAME.js");
 export default function (component) {
-  import(location.origin + "/lens/components/NAME.js").then((script) => script.default(component));
+  loading.then((script) => script.default(component));
 }
 """
 

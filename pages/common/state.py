@@ -15,14 +15,15 @@ from ood_engine.workspace.study import store
 from ood_engine.workspace.study.demo import create_demo
 from ood_engine.workspace.study.study import Study
 from ood_engine.workspace.tasks.analysis.request import NO_REFERENCE, scores_so_far
-from pages.common import components, waiting
+from pages.common import address, components, waiting
 
 
 def begin_run() -> None:
     """Settle this tab's study: the one in its address, else its last, else the latest of all."""
     chosen = st.query_params.get("study") or st.session_state.get("study_id")
     st.session_state.study_id = chosen or _latest()
-    components.mount("address", {"study": study_id(), "run": time.time()}, "address")
+    address.show_study()
+    address.remember()
 
 
 def study_id() -> str:

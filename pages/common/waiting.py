@@ -8,6 +8,7 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.workspace.jobs import runner
 from ood_engine.workspace.jobs.job import Job, Status
+from pages.common import address
 
 R = TypeVar("R")
 Meanwhile = Callable[[], None] | None
@@ -48,6 +49,7 @@ def _follow(job: Job[Any], title: str, meanwhile: Meanwhile) -> None:
     # A job that was removed or set aside stays so, unless the page still asks for it.
     status = runner.start(job) if job.status.active else job.status
     if not status.active:
+        address.restore()
         st.rerun()
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         share = min(status.done / status.total, 1.0) if status.total else 0.0

@@ -69,10 +69,11 @@ def new_page(browser, width=1440, height=1000, scheme="light"):
 
 
 def settle(page):
-    """Wait until no script is running and no job is in progress."""
+    """Wait until no script is running, no job is in progress and no element is still loading."""
     idle = """(quiet) => {
         const busy = !document.querySelector('[data-test-script-state="notRunning"] h1')
-            || document.querySelector('[data-testid="stMain"] [data-testid="stProgress"]');
+            || document.querySelector('[data-testid="stMain"] [data-testid="stProgress"]')
+            || document.querySelector('[data-testid="stSkeleton"]');
         if (busy) window.busyAt = performance.now();
         return performance.now() - window.busyAt > quiet;
     }"""

@@ -12,9 +12,8 @@ def go_on_to(page, title, key="ArrowRight"):
     expect(page.get_by_role("heading", name=title)).to_be_visible()
 
 
-def start(page, url, last_drawn="How unusual each image is"):
+def start(page, url):
     page.goto(url)
-    expect(page.get_by_text(last_drawn)).to_be_visible()  # a click as a job ends can be lost
     settle(page)
     page.get_by_role("button", name="Take the tour").click()
     expect(page.locator(".st-key-tour-known .lens-card").first).to_be_visible()
@@ -48,7 +47,7 @@ def test_the_tour_shows_whatever_a_study_has(page, url, shapes, role, slides):
     if role:
         with store.edit(study.id) as stored:
             stored.add_source(role, str(shapes / "novel"))
-    start(page, url, *(["See each batch on Timeline"] if role == "incoming" else []))
+    start(page, url)
     for number in range(2, slides + 1):
         go_on_to(page, f"{number} of {slides}")
         settle(page)

@@ -9,7 +9,7 @@ import streamlit as st
 from ood_engine.workspace.results import galleries
 from ood_engine.workspace.results.analysis import Analysis
 from ood_engine.workspace.results.verdicts import StudyVerdicts
-from pages.common import review, state
+from pages.common import address, review, state
 
 
 def current(verdicts: StudyVerdicts) -> int:
@@ -28,6 +28,7 @@ def current(verdicts: StudyVerdicts) -> int:
         row = int(verdicts.most_unusual_first(verdicts.judged)[0])
     if linked != verdicts.rows.id.iat[row]:
         st.query_params.update(study=state.study_id(), image=verdicts.rows.id.iat[row])
+        address.remember()
     return row
 
 
