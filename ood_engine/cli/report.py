@@ -44,7 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not (args.known or args.novel or args.incoming):
         raise UserError("Give the images to report on: --incoming, or --known and --novel.")
-    novel, incoming = shared.named_sets(args.novel), shared.named_sets(args.incoming)
+    novel = shared.named_sets(args.novel, beside=args.incoming)
+    incoming = shared.named_sets(args.incoming, beside=args.novel)
     detector = Detector.load(args.detector)
     with shared.progress_bar() as progress:
         write_report(

@@ -103,13 +103,21 @@ def add_evaluation_arguments(parser: argparse.ArgumentParser, *, needs_novel: bo
     )
 
 
-def named_sets(paths: list[str] | None) -> dict[str, str]:
-    """Name each set after its folder or file, or by its whole path if two would share a name."""
-    places = [Path(path).absolute() for path in paths or []]
-    names = [place.name if place.is_dir() else place.stem for place in places]
+def named_sets(paths: list[str] | None, beside: list[str] | None = None) -> dict[str, str]:
+    """Name each set after its folder or file, or by its whole path if two would share a name.
+
+    `beside` are the sets of another role, whose names must differ too.
+    """
+    names = [_short_name(path) for path in [*(paths or []), *(beside or [])]]
     return {
-        n if names.count(n) == 1 else str(p): p for n, p in zip(names, paths or [], strict=True)
+        name if names.count(name) == 1 else str(path): path
+        for name, path in zip(names, paths or [], strict=False)
     }
+
+
+def _short_name(path: str) -> str:
+    place = Path(path).absolute()
+    return place.name if place.is_dir() else place.stem
 
 
 def add_table_output(parser: argparse.ArgumentParser) -> None:

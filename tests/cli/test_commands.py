@@ -60,6 +60,15 @@ def test_evaluate_reports_each_novel_set(run, saved, shapes, tmp_path):
     assert "with known as positive" in run("evaluate", saved, *sets)[1]
 
 
+def test_a_report_tells_apart_folders_of_one_name_in_different_roles(run, saved, shapes, tmp_path):
+    incoming = shutil.copytree(shapes / "known", tmp_path / "camera" / "novel")
+    report = tmp_path / "report.html"
+    sets = ("--novel", shapes / "novel", "--incoming", incoming)
+    assert run("report", saved, *sets, "--out", report)[0] == 0
+    assert str(incoming) in report.read_text("utf-8")
+    assert str(shapes / "novel") in report.read_text("utf-8")
+
+
 def test_audit_ranks_every_image(run, shapes):
     out = run("audit", shapes / "known", "--model", shapes / "tiny.model")[1]
     table = pd.read_csv(io.StringIO(out))
