@@ -39,7 +39,23 @@ Update = Callable[[torch.optim.Optimizer, Batch], Terms]
 
 
 class Recipe(nn.Module):
-    """A subclass describes itself and implements `terms`. Its state is checkpointed with it."""
+    """A loss for the training loop.
+
+    A subclass describes itself and implements `terms`. Defining it registers it under its `name`,
+    and its state is checkpointed with the model's.
+
+    Example:
+        >>> class Quiet(Recipe):
+        ...     name, title, short, paper = "quiet", "Quiet on outliers", "Quiet", ""
+        ...     summary = "Draws the logits of outliers towards zero."
+        ...     method = "maxlogit"
+        ...
+        ...     def terms(self, batch):
+        ...         known, outliers = self.logits(batch.known, batch.outliers)
+        ...         loss = torch.nn.functional.cross_entropy(known, batch.labels)
+        ...         return {"classification": loss, "outliers": outliers.square().mean()}
+        >>> train("reference/", recipe="quiet")
+    """
 
     name: ClassVar[str]
     title: ClassVar[str]
