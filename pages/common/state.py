@@ -15,7 +15,7 @@ from ood_engine.workspace.study import store
 from ood_engine.workspace.study.demo import create_demo
 from ood_engine.workspace.study.study import Study
 from ood_engine.workspace.tasks.analysis.request import NO_REFERENCE, scores_so_far
-from pages.common import address, components, waiting
+from pages.common import address, components, errors, waiting
 
 
 def begin_run() -> None:
@@ -24,6 +24,7 @@ def begin_run() -> None:
     st.session_state.study_id = chosen or _latest()
     address.show_study()
     address.remember()
+    errors.begin_run()
 
 
 def study_id() -> str:

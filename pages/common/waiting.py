@@ -8,7 +8,7 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.workspace.jobs import runner
 from ood_engine.workspace.jobs.job import Job, Status
-from pages.common import address
+from pages.common import address, errors
 
 R = TypeVar("R")
 Meanwhile = Callable[[], None] | None
@@ -50,6 +50,7 @@ def _follow(job: Job[Any], title: str, meanwhile: Meanwhile) -> None:
     status = runner.start(job) if job.status.active else job.status
     if not status.active:
         address.restore()
+        errors.keep()
         st.rerun()
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         share = min(status.done / status.total, 1.0) if status.total else 0.0

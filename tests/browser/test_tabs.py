@@ -67,7 +67,11 @@ def test_a_mistyped_model_is_refused_and_not_used(page, url, study):
     form = page.get_by_test_id("stColumn").filter(has_text="Add a model")
     form.get_by_role("combobox", name="Name").fill("resnett18")
     page.keyboard.press("Enter")
+    form.get_by_text("Check this computer").click()  # a job, whose end redraws the page
+    expect(form).to_contain_text("Python")
     form.get_by_role("button", name="Use this model").click()
+    expect(form).to_contain_text("Computing on")
+    settle(page)
     expect(form).to_contain_text("Did you mean resnet18")
     assert store.load(study.id) == study
 

@@ -7,13 +7,12 @@ from typing import Any
 import streamlit as st
 
 from ood_engine.common import text
-from ood_engine.errors import UserError, one_line
 from ood_engine.serving.access import model_source, server_path
 from ood_engine.storage.files import SAVED_SUFFIXES
 from ood_engine.workspace.study import adding, store
 from ood_engine.workspace.study.study import Study, StudyModel
 from ood_engine.workspace.study.uploads import store_file
-from pages.common import dialogs, editing, staging, state
+from pages.common import dialogs, editing, errors, staging, state
 from pages.views.data import checkpoint_form
 
 _PRETRAINED = {
@@ -49,15 +48,13 @@ def _line(study: Study, model: StudyModel) -> None:
 def add(study: Study) -> None:
     turn = staging.turn(study, "model")
     way = st.segmented_control("From", _WAYS, default=_PUBLISHED, required=True, key="model-way")
-    try:
+    with errors.shown("model"):
         if way != _UPLOAD:
             staging.staged(study, "model")
         if way == _PUBLISHED:
             _pretrained(turn)
         elif path := _uploaded(study, turn) if way == _UPLOAD else _typed(turn):
             _from_file(path, turn)
-    except (UserError, OSError) as error:
-        st.error(text.for_app(one_line(error)), icon=":material/error:")
 
 
 def _pretrained(turn: str) -> None:

@@ -8,13 +8,13 @@ import streamlit as st
 
 from ood_engine.common import text
 from ood_engine.data.roles import Role
-from ood_engine.errors import UserError, one_line
+from ood_engine.errors import UserError
 from ood_engine.serving.access import server_path
 from ood_engine.workspace.study import adding
 from ood_engine.workspace.study.adding import Reading
 from ood_engine.workspace.study.sets import Files
 from ood_engine.workspace.study.study import Study
-from pages.common import staging
+from pages.common import errors, staging
 from pages.views.data import catalogue_form, download_form, reading_form, set_list
 
 _FILES, _FOLDER, _SERVER, _CATALOGUE = _WAYS = ["Files or a zip", "Folder", "Server", "Catalogue"]
@@ -43,12 +43,10 @@ def show(study: Study) -> None:
     )
     joins = role == Role.REFERENCE and study.reference
     st.caption(_ABOUT_WHOLE if role == _WHOLE else _JOINS if joins else Role(role).description)
-    try:
+    with errors.shown("images"):
         paths = _typed(turn) if way == _SERVER else _uploaded(study, turn, way == _FOLDER)
         if paths:
             _read(study, role, paths, turn)
-    except (UserError, OSError) as error:
-        st.error(text.for_app(one_line(error)), icon=":material/error:")
 
 
 def _read(study: Study, role: str, paths: list[Path], turn: str) -> None:

@@ -8,11 +8,10 @@ from streamlit.delta_generator import DeltaGenerator
 from ood_engine.common import text
 from ood_engine.common.options import Option
 from ood_engine.data.roles import Role
-from ood_engine.errors import UserError
 from ood_engine.training.recipes import RECIPES
 from ood_engine.training.settings import DEPTH_TITLES, DEPTHS, Settings, parse_option
 from ood_engine.workspace.study.study import Study
-from pages.common import state
+from pages.common import errors, state
 
 _AUTOMATIC = "automatic"
 
@@ -56,16 +55,14 @@ def draw(study: Study, is_busy: bool) -> tuple[str, dict[str, Any]] | None:
             "added on Data and model, teach more."
         )
     label = f"Train a copy of {text.markdown(names[base])}"
-    if not st.button(label, icon=":material/play_arrow:", disabled=is_busy):
-        return None
-    try:
-        options = {key: parse_option(key, value) for key, value in typed.items() if value.strip()}
-        chosen |= {"recipe": name, "depth": depth, "options": options}
-        Settings(**chosen)
-    except UserError as error:
-        st.error(text.for_app(error), icon=":material/error:")
-        return None
-    return base, chosen
+    pressed = st.button(label, icon=":material/play_arrow:", disabled=is_busy)
+    with errors.shown("train"):
+        if pressed:
+            options = {key: parse_option(key, each) for key, each in typed.items() if each.strip()}
+            chosen |= {"recipe": name, "depth": depth, "options": options}
+            Settings(**chosen)
+            return base, chosen
+    return None
 
 
 def _kept(name: str) -> dict[str, Any]:
