@@ -3,7 +3,7 @@
 import streamlit as st
 
 from ood_engine.workspace.tasks.robustness import SIZES
-from pages.common import state, sweeps
+from pages.common import state, sweeps, widgets
 from pages.views.robustness import damage, dilemma
 
 VIEWS = {"Noise, blur and weather": damage, "The sensitive-robust dilemma": dilemma}
@@ -18,13 +18,13 @@ if not verdicts.known.any():
 if not sweeps.timed(verdicts):
     st.stop()
 
-key = state.key(f"images-{verdicts.analysis.id}")
+key, chosen = state.key(f"images-{verdicts.analysis.id}"), state.key("images-a-cell")
 images = st.session_state[key] = sweeps.images_a_cell(verdicts)
 heading.selectbox(
     "Images a cell",
     SIZES,
     key=key,
-    on_change=lambda: st.session_state.update({state.key("images-a-cell"): st.session_state[key]}),
+    on_change=widgets.on_edit(key, images, lambda count: st.session_state.update({chosen: count})),
     help="At most this many known images, and as many novel ones, for each kind of damage.",
     width=150,
 )

@@ -5,7 +5,7 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.monitoring.batches import AUTO, ways_to_batch
 from ood_engine.workspace.results.timeline import StudyTimeline
-from pages.common import findings, review, sidebar, state, waiting
+from pages.common import findings, review, state, waiting, widgets
 from pages.views.timeline import charts, handoff
 
 FINDINGS_AT_FIRST = 4
@@ -30,7 +30,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         list(ways).index(results.batch_by),
         format_func=ways.__getitem__,
         width=300,
-        **sidebar.bound("batch-by", results.batch_by, state.setter("batch_by")),
+        **widgets.bound("batch-by", results.batch_by, state.setter("batch_by")),
     )
     st.button("Look for new images", icon=":material/refresh:", on_click=state.rescan)
     note = st.empty()

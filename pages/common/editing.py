@@ -5,12 +5,12 @@ from collections.abc import Callable
 import streamlit as st
 
 from ood_engine.workspace.study.study import Study
-from pages.common import state
+from pages.common import state, widgets
 
 
 def name_field(part_id: str, name: str, label: str = "Name") -> None:
     key, rename = state.key(f"name-{part_id}-{name}"), state.change(Study.rename, part_id)
-    st.text_input(label, name, key=key, on_change=lambda: rename(st.session_state[key]))
+    st.text_input(label, name, key=key, on_change=widgets.on_edit(key, name, rename))
 
 
 def remove_button(noun: str, part_id: str, consequence: str, remove: Callable[[], None]) -> None:

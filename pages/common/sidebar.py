@@ -1,7 +1,6 @@
 """The sidebar: study, model, method and false-alarm rate, which every page obeys."""
 
 from collections.abc import Callable
-from typing import Any
 
 import streamlit as st
 
@@ -11,7 +10,7 @@ from ood_engine.workspace.results.operating_points import RATES
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from ood_engine.workspace.study import store
 from ood_engine.workspace.study.study import Study
-from pages.common import state
+from pages.common import state, widgets
 
 
 def draw() -> None:
@@ -42,7 +41,7 @@ def draw() -> None:
             study.false_alarm,
             format_func=text.percent,
             help="The share of familiar images that may be flagged by mistake.",
-            **bound("false_alarm", study.false_alarm, state.setter("false_alarm")),
+            **widgets.bound("false_alarm", study.false_alarm, state.setter("false_alarm")),
         )
         if verdicts and (shortfall := verdicts.calibration.shortfall(study.false_alarm)):
             st.warning(f"{shortfall} That rate is in use.")
@@ -80,7 +79,7 @@ def _about_method(chosen: Method) -> None:
         for name, option in chosen.options.items():
             kind = int if option["whole"] else float
             value = None if chosen.settings[name] is None else kind(chosen.settings[name])
-            stored = bound(f"{chosen.name}-{name}", value, state.change(set_option, name))
+            stored = widgets.bound(f"{chosen.name}-{name}", value, state.change(set_option, name))
             st.session_state[stored["key"]] = value  # as its `value`, it could not be cleared
             st.number_input(
                 name.capitalize(),
@@ -101,27 +100,5 @@ def _choice(
         index=list(names).index(chosen) if chosen in names else None,
         format_func=names.__getitem__,
         help=hint or None,
-        **bound(label, chosen, on_change, names.get(chosen)),
+        **widgets.bound(label, chosen, on_change, names.get(chosen)),
     )
-
-
-def bound(
-    name: str, value: Any, on_change: Callable[[Any], None], label: str | None = None
-) -> dict[str, Any]:
-    """Return arguments for a widget that shows a stored value, which others may also change.
-
-    A value that came from elsewhere gets a new widget. The browser may still report the old
-    widget's value, which would otherwise be taken for the user's choice and saved.
-    """
-    memory = st.session_state.setdefault(state.key(f"shown-{name}"), {"turn": 0})
-    if (memory.get("value"), memory.get("label", label)) != (value, label):
-        memory["turn"] += 1
-    memory.update(value=value, label=label)
-    key = state.key(f"sidebar-{name}-{memory['turn']}")
-
-    def changed() -> None:
-        memory["value"] = st.session_state[key]
-        memory.pop("label", None)
-        on_change(memory["value"])
-
-    return {"key": key, "on_change": changed}

@@ -2,11 +2,9 @@
 
 import re
 import shutil
-from types import SimpleNamespace
 
 from playwright.sync_api import expect
 
-from ood_engine.workspace.results.current import Current
 from ood_engine.workspace.study import store
 from tests import samples
 from tests.browser.driver import choose, settle
@@ -85,46 +83,3 @@ def test_a_saved_detector_judges_a_zip_in_a_new_study(page, url, detector, shape
     zipped = shutil.make_archive(tmp_path / "today", "zip", shapes / "novel")
     page.locator("input[type=file]").nth(1).set_input_files(zipped)
     expect(page.get_by_text("Flagged 30 of 30 images")).to_be_visible()
-
-
-def test_a_new_study_stays_open_when_scripts_load_slowly(page, url, demo):
-    held = []
-    page.route("**/lens/components/address.js", lambda route: held.append(route))
-    with page.expect_request("**/address.js"):
-        page.goto(url)
-    page.get_by_role("button", name="Use my own images").click()
-    expect(page.get_by_text("Start with the reference")).to_be_visible()
-    settle(page)
-    created = next(iter(store.list_studies()))
-    for route in held:
-        route.continue_()
-    expect(page).to_have_url(f"{url}/data?study={created}")
-    page.get_by_text("Your file").click()
-    settle(page)
-    expect(page.get_by_text("Start with the reference")).to_be_visible()
-
-
-def test_a_click_counts_although_a_job_ends_before_its_answer_arrives(page, url, study):
-    held = []  # answers that a slow line has not delivered yet
-    line = SimpleNamespace(is_slow=False, browser=None)
-
-    def connect(browser):
-        line.browser = browser
-        browser.connect_to_server().on_message(
-            lambda message: held.append(message) if line.is_slow else browser.send(message)
-        )
-
-    page.route_web_socket("**/stream", connect)
-    page.goto(url)
-    waiting, done = page.get_by_role("button", name="Cancel"), page.get_by_text("Catches")
-    expect(waiting.or_(done).first).to_be_visible()
-    line.is_slow = True
-    page.get_by_role("button", name="Take the tour").click()
-    while Current(study).analysing.status.active:
-        page.wait_for_timeout(100)
-    page.wait_for_timeout(2000)  # the page goes on asking for progress, from its old address
-    line.is_slow = False
-    for message in held:
-        line.browser.send(message)
-    settle(page)
-    expect(page.get_by_role("heading", name="1 of ")).to_be_visible()

@@ -1,6 +1,7 @@
 """The lower sections of Compare."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from ood_engine.workspace.results import exports
 from ood_engine.workspace.results.comparison import Comparison, Contender
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from ood_engine.workspace.study.study import Study
-from pages.common import components, gallery, state
+from pages.common import components, gallery, state, widgets
 
 
 def other_models(study: Study) -> list[str]:
@@ -22,16 +23,15 @@ def other_models(study: Study) -> list[str]:
     if not names:
         return []
     key = state.key(f"compared-{study.model_id}")
-    st.session_state[key] = [
-        linked for linked in st.query_params.get_all("models") if linked in names
-    ]
+    linked = [each for each in st.query_params.get_all("models") if each in names]
+    st.session_state[key] = linked
     return st.pills(
         f"Compare {text.markdown(study.model.name)} with",
         list(names),
         format_func=lambda model_id: text.markdown(names[model_id]),
         selection_mode="multi",
         key=key,
-        on_change=lambda: st.query_params.update(models=st.session_state[key]),
+        on_change=widgets.on_edit(key, linked, lambda ids: st.query_params.update(models=ids)),
     )
 
 
@@ -47,16 +47,17 @@ def full_table(compared: Comparison, ranking: pd.DataFrame, adopt: Callable[[int
     table["Wrongly flagged"] = ranking.false_alarms.map(text.percent)
     table["FPR95, known positive"] = ranking.fpr95.map(text.percent)
 
-    def adopt_selected() -> None:
-        for row in st.session_state["ranking-table"]["selection"]["rows"]:
+    def adopt_selected(chosen: dict[str, Any]) -> None:
+        for row in chosen["selection"]["rows"]:
             adopt(row)
 
+    key = "ranking-table"
     with st.expander(f"All {len(table)} rows, on every novel set"):
         st.dataframe(
             table,
             hide_index=True,
-            key="ranking-table",
-            on_select=adopt_selected,
+            key=key,
+            on_select=widgets.on_edit(key, st.session_state.get(key), adopt_selected),
             selection_mode="single-row",
         )
         st.caption(

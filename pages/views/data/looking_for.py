@@ -5,7 +5,7 @@ import streamlit as st
 from ood_engine.common import text
 from ood_engine.common.aims import AIMS
 from ood_engine.workspace.study.study import Study
-from pages.common import sidebar, state
+from pages.common import state, widgets
 
 
 def ask(study: Study) -> None:
@@ -17,7 +17,7 @@ def ask(study: Study) -> None:
         horizontal=True,
         help="A new kind is a whole picture unlike the reference. A flaw is a small part that is, "
         "such as a crack, and it is outlined. Looking for both shares the false alarms.",
-        **sidebar.bound("looking_for", study.looking_for, state.change(Study.look_for)),
+        **widgets.bound("looking_for", study.looking_for, state.change(Study.look_for)),
     )
     if study.reference and study.looking_for == "auto" and (found := state.current().verdicts()):
         st.caption(text.markdown(found.analysis.fit.aim))

@@ -7,7 +7,7 @@ from ood_engine.data.roles import Role
 from ood_engine.workspace.results.verdicts import StudyVerdicts
 from ood_engine.workspace.study.sample import take_sample
 from ood_engine.workspace.study.study import Study
-from pages.common import state
+from pages.common import state, widgets
 
 _FOUND = "Look-alikes, found automatically"
 
@@ -42,16 +42,14 @@ def offer(verdicts: StudyVerdicts) -> None:
         st.caption("To use a sample, add recent images as an incoming set on Data and model.")
     options = list(dict.fromkeys(["", *verdicts.analysis.fit.group_columns, study.groups]))
     if len(options) > 1:
-        key, store = state.key(f"groups-{study.groups}"), state.setter("groups")
         st.selectbox(
             "Hold out together",
             options,
             options.index(study.groups),
             format_func=lambda name: f"Images of the same {name}" if name else _FOUND,
-            key=key,
-            on_change=lambda: store(st.session_state[key]),
             help="If you know which images share a patient, a clip or a day, say so here.",
             width=360,
+            **widgets.bound("groups", study.groups, state.setter("groups")),
         )
 
 

@@ -16,7 +16,7 @@ from ood_engine.workspace.results import exports
 from ood_engine.workspace.study.study import Study, TableSpec
 from ood_engine.workspace.study.uploads import Upload
 from ood_engine.workspace.tasks.table import request as tables
-from pages.common import editing, state, waiting
+from pages.common import editing, state, waiting, widgets
 from pages.views.few_labels import charts
 
 _ROWS_SHOWN = 500
@@ -66,8 +66,9 @@ def _choices(spec: TableSpec) -> None:
 
     def bound(name: str) -> dict[str, Any]:
         key, save = state.key(f"table-{name}-{spec.upload}"), state.change(choose, name)
-        st.session_state[key] = tables.label_of(spec) if name == "label" else getattr(spec, name)
-        return {"key": key, "on_change": lambda: save(st.session_state[key])}
+        value = tables.label_of(spec) if name == "label" else getattr(spec, name)
+        st.session_state[key] = value
+        return {"key": key, "on_change": widgets.on_edit(key, value, save)}
 
     def remove(study: Study) -> None:
         choose(study, "upload", None)

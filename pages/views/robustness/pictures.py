@@ -9,7 +9,7 @@ import streamlit as st
 from ood_engine.corruptions.catalogue import SIGMA, Condition
 from ood_engine.data.roles import Role
 from ood_engine.workspace.tasks.robustness import Plan
-from pages.common import components, gallery
+from pages.common import components, gallery, widgets
 
 _STRIP_KNOWN, _STRIP_NOVEL = 5, 3
 
@@ -55,7 +55,9 @@ def cell(plan: Plan, condition: Condition) -> None:
         list(views),
         format_func=lambda name: f"{name} {len(views[name]):,}",
         key="cell-view",
-        on_change=lambda: st.session_state.update(cell_view=st.session_state["cell-view"]),
+        on_change=widgets.on_edit(
+            "cell-view", picked, lambda view: st.session_state.update(cell_view=view)
+        ),
         label_visibility="collapsed",
     )
     positions = views[picked]
