@@ -16,6 +16,15 @@ CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", 
 PATIENCE = int(os.environ.get("BROWSER_PATIENCE_MS", 120_000))
 QUIET = 400  # milliseconds without activity, after which a page has settled
 expect.set_options(timeout=PATIENCE)
+# A page looks idle until the server has begun to answer. A late poll is never answered.
+_NOTE_REQUESTS = """{
+    const send = WebSocket.prototype.send;
+    WebSocket.prototype.send = function (request) {
+        window.answerDue = performance.now() + 3000;
+        this.addEventListener("message", () => (window.answerDue = 0), { once: true });
+        send.call(this, request);
+    };
+}"""
 
 
 def free_port():
@@ -62,6 +71,7 @@ def new_page(browser, width=1440, height=1000, scheme="light"):
     """A page that collects script errors in `errors` and requested URLs in `requested`."""
     page = browser.new_page(viewport={"width": width, "height": height}, color_scheme=scheme)
     page.set_default_timeout(PATIENCE)
+    page.add_init_script(_NOTE_REQUESTS)
     page.errors, page.requested = [], []
     page.on("pageerror", lambda error: page.errors.append(str(error)))
     page.on("request", lambda request: page.requested.append(request.url))
@@ -71,7 +81,8 @@ def new_page(browser, width=1440, height=1000, scheme="light"):
 def settle(page):
     """Wait until no script is running, no job is in progress and no element is still loading."""
     idle = """(quiet) => {
-        const busy = !document.querySelector('[data-test-script-state="notRunning"] h1')
+        const busy = performance.now() < window.answerDue
+            || !document.querySelector('[data-test-script-state="notRunning"] h1')
             || document.querySelector('[data-testid="stMain"] [data-testid="stProgress"]')
             || document.querySelector('[data-testid="stSkeleton"]');
         if (busy) window.busyAt = performance.now();

@@ -45,6 +45,7 @@ def upload_sets(page, folders, scratch):
         count = sum(file.is_file() for file in folder.rglob("*"))
         expect(column.get_by_text(f"Found {count} images")).to_be_visible()
         press(column, f"Add as {role}")
+        expect(column.get_by_text(f"Found {count} images")).to_have_count(0)
 
 
 def review_train_and_share(page, folders, scratch):
