@@ -71,13 +71,13 @@ def recipes(args: argparse.Namespace) -> None:
 
 
 def improve(args: argparse.Namespace) -> None:
-    trials.print_header("Set", "Model", *FIGURES, "CPU seconds")
+    trials.print_header("Set", "Model", *FIGURES, "Seconds")
     for name in args.sets:
         parts = {role: open_part(args.data, name, part) for role, part in folders(name).items()}
-        began = time.process_time()
+        began = time.monotonic()
         base = load_model(DEFAULT_MODEL, parts["reference"])
         model = train(parts["reference"], base, "auto", minutes=args.minutes)
-        seconds = time.process_time() - began
+        seconds = time.monotonic() - began
         for recipe, depth, changes in before_after.attempts(model.notes):
             print(f"  Tried {Settings(recipe, depth).title}: {'; '.join(map(str, changes))}")
         if model is base:

@@ -31,13 +31,13 @@ def augment(pixels: Tensor, shift: float, flip: bool) -> Tensor:
 
 
 def drop_patches(tokens: Tensor, prefix: int) -> Tensor:
-    """Keep the `prefix` tokens of each image and a random quarter of its patches.
+    """Keep the `prefix` tokens of each image and a random half of its patches.
 
     A transformer's tokens already know their places, so this is PatchDropout (Liu et al., 2023).
-    It stands in for `augment` past the frozen blocks, and makes a step several times faster.
+    It stands in for `augment` past the frozen blocks, and makes a step about twice as fast.
     """
     count, length, width = tokens.shape
     order = torch.rand(count, length, device=tokens.device)
     order[:, :prefix] = torch.arange(-prefix, 0, device=tokens.device)
-    kept = order.argsort(dim=1)[:, : prefix + max(1, (length - prefix) // 4)]
+    kept = order.argsort(dim=1)[:, : prefix + max(1, (length - prefix) // 2)]
     return tokens.gather(1, kept[:, :, None].expand(-1, -1, width))

@@ -88,6 +88,8 @@ class Settings:
             rate, batch, outliers = 1e-2, 128, 1 if on_cpu else 2
         else:  # a batch this small makes poor statistics
             rate, batch, outliers, freeze_norm = 3e-5, 16 if on_cpu else 32, 1, True
+            if on_cpu and self.depth == "blocks":
+                epochs = 3  # without augmentation, longer runs forget what tells new kinds apart
         batch = self.batch or batch
         defaults = {
             "epochs": epochs,

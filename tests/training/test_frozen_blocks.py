@@ -82,7 +82,7 @@ def test_a_network_whose_input_bypasses_its_blocks_is_not_cut():
     assert FrozenBlocks.find(encoder_of(Bypassed())) is None
 
 
-def test_dropping_patches_keeps_the_prefix_and_a_different_quarter_of_each_image():
+def test_dropping_patches_keeps_the_prefix_and_a_different_half_of_each_image():
     kept = drop_patches(torch.arange(42.0).expand(8, -1)[..., None], prefix=2)[..., 0]
-    assert kept.shape == (8, 12) and (kept[:, :2] == torch.tensor([0, 1])).all()
-    assert all(len(row.unique()) == 12 for row in kept) and len(kept.unique(dim=0)) == 8
+    assert kept.shape == (8, 22) and (kept[:, :2] == torch.tensor([0, 1])).all()
+    assert all(len(row.unique()) == 22 for row in kept) and len(kept.unique(dim=0)) == 8
